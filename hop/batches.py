@@ -1,0 +1,96 @@
+"""Some rows on their way through the steps, in whichever form their maker had them.
+
+A step asks for the form it needs, so Python functions in a row never pay for Polars.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import polars as pl
+
+from hop.columns import conform, to_column, to_values
+
+VALUE = "value"
+"""The column of records that are not dicts."""
+
+
+class Batch(ABC):
+    @abstractmethod
+    def __bool__(self) -> bool:
+        """Whether there are any rows."""
+
+    @abstractmethod
+    def frame(self) -> pl.DataFrame: ...
+
+    def records(self) -> Sequence[Any]:
+        """What a Python function gets: the value itself if there is one column, else a dict."""
+        frame = self.frame()
+        columns = [to_values(column) for column in frame]
+        if len(columns) == 1:
+            return columns[0]
+        names = frame.columns
+        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def height(self) -> int:
+        return self.frame().height
+
+    def slice(self, start: int, end: int) -> "Batch":
+        return Frame(self.frame()[start:end])
+
+    def origin(self, row: int | None) -> str | None:
+        """Where in the input a row, or the whole batch, came from. Only sources know."""
+        return None
+
+
+class Frame(Batch):
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self._frame = frame
+
+    def __bool__(self) -> bool:
+        return self._frame.height > 0
+
+    def frame(self) -> pl.DataFrame:
+        return self._frame
+
+
+class Records(Batch):
+    """Python values. Dicts are rows, and anything else is a row of one column."""
+
+    def __init__(self, records: Sequence[Any], schema: pl.Schema | None = None) -> None:
+        self._records, self._schema = records, schema
+
+    def __bool__(self) -> bool:
+        return len(self._records) > 0
+
+    def records(self) -> Sequence[Any]:
+        return self._records
+
+    def height(self) -> int:
+        return len(self._records)
+
+    def slice(self, start: int, end: int) -> Batch:
+        return Records(self._records[start:end], self._schema)
+
+    def frame(self) -> pl.DataFrame:
+        records = self._records
+        names = column_names(records)
+        if names is None or (self._schema and self._schema.names() == [VALUE] != names):
+            only = self._schema.names()[0] if self._schema else VALUE
+            frame = to_column(only, records).to_frame()
+        else:
+            frame = pl.DataFrame([to_column(name, _cells(records, name)) for name in names])
+        return conform(frame, self._schema) if self._schema else frame
+
+
+def column_names(records: Sequence[Any]) -> list[str] | None:
+    """The keys of these records, if all are rows. None stands for a row of nulls."""
+    if not all(record is None or isinstance(record, dict) for record in records):
+        return None
+    names = list(dict.fromkeys(chain.from_iterable(filter(None, records))))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def _cells(records: Sequence[dict[str, Any] | None], name: str) -> list[Any]:
+    return [record.get(name) if record else None for record in records]

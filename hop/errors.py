@@ -1,0 +1,57 @@
+"""Telling a user which function failed, on which record, and where that record came from."""
+
+import os
+import reprlib
+import traceback
+from typing import Self
+
+from spill.errors import HopError
+
+_OURS = os.path.dirname(__file__) + os.sep
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 200
+_brief.maxdict = _brief.maxtuple = 12
+
+USER_FAULTS = (Exception, SystemExit)
+
+
+def brief(value: object) -> str:
+    return _brief.repr(value)
+
+
+class FunctionError(HopError):
+    """A user's function raised. Under `cluster="inline"`, `__cause__` is that exception."""
+
+    @classmethod
+    def of(cls, role: str, cause: BaseException, *places: str) -> Self:
+        frames = cause.__traceback__
+        while frames and frames.tb_frame.f_code.co_filename.startswith(_OURS):
+            frames = frames.tb_next
+        lines = [f"{role} failed", *(f"  {place}" for place in places)]
+        trace = "".join(traceback.format_exception(type(cause), cause, frames))
+        error = cls("\n".join([*lines, trace.rstrip()]))
+        error.__cause__ = cause
+        return error.with_traceback(frames)  # so that a post-mortem debugger lands there
+
+
+class StepFailed(Exception):
+    """A step failed on one row of its batch, or on the whole. `Steps` traces that to the input."""
+
+    def __init__(self, role: str, cause: BaseException, row: int | None = None) -> None:
+        self.role, self.cause, self.row = role, cause, row
+
+
+def name_function(role: str, function: object) -> str:
+    name = getattr(function, "__name__", "<lambda>")
+    return f"the {role}" if name in ("<lambda>", role) else f"the {role} {name}"
+
+
+def check_callable(required: bool, **functions: object) -> None:
+    for role, function in functions.items():
+        if not callable(function) and (required or function is not None):
+            raise HopError(f"{role} must be a function, not {brief(function)}")
+
+
+def check_count(name: str, value: object, least: int = 1) -> None:
+    if not isinstance(value, int) or isinstance(value, bool) or value < least:
+        raise HopError(f"{name} must be a whole number, {least} or more, not {brief(value)}")

@@ -1,0 +1,1 @@
+"""From the totals of some tasks to an estimate and a bar for the whole input."""

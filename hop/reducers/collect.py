@@ -1,0 +1,40 @@
+"""A job with no keys: rows stay in the order of the input."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from hop.output import Output
+from spill.blocks import from_block, to_block
+from spill.files import Block, SpillFile
+from spill.names import Task
+from spill.store import Store
+from tasktracker.messages import Commit
+
+
+@dataclass(frozen=True)
+class ByPosition:
+    units: int
+    partitions: int
+
+    def split(
+        self, task: Task, batches: Sequence[pl.DataFrame]
+    ) -> list[tuple[int, Iterator[bytes]]]:
+        return [(task.unit * self.partitions // self.units, map(to_block, batches))]
+
+    def merge(self, spills: Sequence[SpillFile]) -> Iterator[bytes]:
+        return (block.read() for spill in spills for block in spill)
+
+
+class Collector:
+    def __init__(self, output: Output, partition: int, store: Store) -> None:
+        self._output, self._partition = output, partition
+        self._blocks: list[Block] = []
+
+    def fold(self, commit: Commit, spills: Sequence[SpillFile]) -> None:
+        self._blocks.extend(block for spill in spills for block in spill)
+
+    def extract(self, final: bool) -> object:
+        batches = (from_block(block.read()) for block in self._blocks)
+        return self._output.deliver(batches, self._partition, final)

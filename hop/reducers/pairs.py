@@ -1,0 +1,194 @@
+"""The map side of `map_reduce`: group a batch's pairs in a dict, combine, and only then encode.
+
+A spill has a row for each key, with the key's values as a list.
+"""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hop import columns
+from hop.batches import Batch, Frame
+from hop.columns import to_column, to_values
+from hop.errors import USER_FAULTS, FunctionError, StepFailed, brief, name_function
+from hop.keys import encode_key
+from hop.operations import MapReduce
+from hop.steps import Step, position
+from hop.values import IMMUTABLE, detach
+from spill.errors import HopError
+from spill.files import SpillFile
+from spill.names import Task
+from spill.order import Order
+from spill.partition import by_number
+from spill.runs import merge_runs, write_run
+
+ORDER, GROUP, KEY, VALUES, ROUTE = "order", "group", "key", "values", "route"
+"""Rows sort by ORDER. GROUP is there only with `group_by`, and KEY is null if ORDER spells it."""
+
+concat = functools.partial(columns.concat, exact=True)
+
+
+def order_column(batch: pl.DataFrame) -> pl.DataFrame:
+    return batch[ORDER].to_frame()
+
+
+def keys_of(batch: pl.DataFrame) -> list[Any]:
+    keys = batch[KEY]
+    if keys.dtype == pl.Null and not batch[ORDER].bin.starts_with(b"\xf8").any():
+        return batch[ORDER].cast(pl.String).to_list()
+    return [
+        order.decode() if key is None and not order.startswith(b"\xf8") else key
+        for key, order in zip(to_values(keys), batch[ORDER].to_list(), strict=True)
+    ]
+
+
+def explain_pair(error: BaseException) -> None:
+    """Add the cure to an error that Python raised in our loop over a function's pairs."""
+    if error.__traceback__ and not error.__traceback__.tb_next:
+        if "unpack" in str(error) or "not iterable" in str(error):
+            error.add_note("It must yield (key, value) pairs.")
+        elif "unhashable" in str(error):
+            error.add_note("A key must be hashable: use a tuple for a list, a frozenset for a set.")
+
+
+@dataclass(frozen=True)
+class EmitPairs(Step):
+    name = "map_reduce"
+    calls_python = True
+    job: MapReduce
+
+    def __call__(self, batch: Batch) -> Batch:
+        records = batch.records()
+        groups = self._group(records)
+        keys = list(groups)
+        try:
+            return Frame(self._encode(keys, combine(self.job, keys, list(groups.values()))))
+        except HopError as error:
+            if origin := batch.origin(None):
+                error.args = (f"{error}\n(while reading {origin})",)
+            raise
+
+    def _group(self, records: Sequence[Any]) -> dict[Any, list[Any]]:
+        mapper, unread = self.job.mapper, iter(records)
+        groups: dict[Any, list[Any]] = defaultdict(list)
+        safe = None  # the last immutable value, which is often the next one too
+        try:
+            for record in unread:
+                if (pairs := mapper(record)) is None:
+                    continue
+                for key, value in pairs:
+                    if value is not safe:
+                        if type(value) in IMMUTABLE:
+                            safe = value
+                        else:
+                            value = detach(value)
+                    groups[key].append(value)
+        except USER_FAULTS as error:
+            explain_pair(error)
+            role = name_function("mapper", mapper)
+            raise StepFailed(role, error, position(records, unread)) from None
+        return groups
+
+    def _encode(self, keys: list[Any], values: list[list[Any]]) -> pl.DataFrame:
+        job, key_column = self.job, to_column(KEY, keys, exact=True)
+        groups = _apply("group_by", job.group_by, keys)
+        ranks = _apply("sort_by", job.sort_by, keys)
+        if parts := [part for part in (groups, ranks) if part is not None]:
+            order = _encoded(list(zip(*parts, keys, strict=True)))
+        elif key_column.dtype == pl.String:
+            order, key_column = columns.key_bytes(key_column), to_column(KEY, [None] * len(keys))
+        else:
+            order = _encoded(keys)
+        frame = {ORDER: order, KEY: key_column, VALUES: to_column(VALUES, values, exact=True)}
+        if groups is not None:
+            frame[GROUP] = _encoded(groups)
+        if (routes := _apply("partition_by", job.partition_by, keys)) is not None:
+            frame[ROUTE] = _route_numbers(routes)
+        return pl.DataFrame(frame)
+
+
+def combine(job: MapReduce, keys: Sequence[Any], values: list[list[Any]]) -> list[list[Any]]:
+    """Replace each key's values with what the combiner makes of them. One alone is left as is."""
+    if (combiner := job.combiner) is None:
+        return values
+    try:
+        for at, old in enumerate(values):
+            if len(old) > 1:
+                key = keys[at]
+                values[at] = new = []
+                for same, value in combiner(key, iter(old)) or ():
+                    if same is not key and same != key:
+                        raise ValueError(f"a combiner must keep its key, but gave {brief(same)}")
+                    new.append(value if type(value) in IMMUTABLE else detach(value))
+    except USER_FAULTS as error:
+        explain_pair(error)
+        role = name_function("combiner", combiner)
+        raise FunctionError.of(role, error, f"on the key {brief(key)}") from error
+    return values
+
+
+def _apply(role: str, function: Callable[[Any], Any] | None, keys: list[Any]) -> list[Any] | None:
+    if function is None:
+        return None
+    results = []
+    try:
+        for key in keys:
+            results.append(function(key))
+    except USER_FAULTS as error:
+        role = name_function(f"{role} function", function)
+        raise FunctionError.of(role, error, f"on the key {brief(key)}") from error
+    return results
+
+
+def _encoded(keys: list[Any]) -> pl.Series:
+    return pl.Series(list(map(encode_key, keys)), dtype=pl.Binary)
+
+
+def _route_numbers(routes: list[Any]) -> pl.Series:
+    """A whole number picks its reducer. Anything else is hashed."""
+    numbers = _encoded(routes).hash().to_numpy().copy()
+    for at, route in enumerate(routes):
+        if isinstance(route, int | float | np.integer) and route % 1 == 0:
+            numbers[at] = int(route) % (1 << 64)
+    return pl.Series(numbers)
+
+
+@dataclass(frozen=True)
+class ByPair:
+    job: MapReduce
+    order: Order
+    partitions: int
+
+    def split(
+        self, task: Task, batches: Sequence[pl.DataFrame]
+    ) -> Iterator[tuple[int, Iterator[bytes]]]:
+        batch = self.order.sort(concat(batches).rechunk())
+        if ROUTE in batch.columns:
+            numbers = batch.drop_in_place(ROUTE)
+        else:
+            numbers = batch[GROUP if self.job.group_by else ORDER].hash()
+        for partition, rows in by_number(batch, numbers, self.partitions):
+            yield partition, write_run([rows], self.order)
+
+    def merge(self, spills: Sequence[SpillFile]) -> Iterator[bytes]:
+        batches = filter(len, merge_runs(spills, self.order, concat))
+        return write_run(
+            map(self._recombine, batches) if self.job.combiner else batches, self.order
+        )
+
+    def _recombine(self, batch: pl.DataFrame) -> pl.DataFrame:
+        rows = zip(batch[ORDER].to_list(), to_values(batch[VALUES]), strict=True)
+        values = [
+            [value for _order, some in same_key for value in some]
+            for _order, same_key in groupby(rows, itemgetter(0))
+        ]
+        batch = batch.filter(pl.col(ORDER).is_first_distinct())
+        values = combine(self.job, keys_of(batch), values)
+        return batch.with_columns(to_column(VALUES, values, exact=True))

@@ -1,0 +1,152 @@
+"""An exact top k by count that does not shuffle the long tail of rare keys.
+
+A glimpse of the input picks the keys to watch, which every task reports in full. Any other key is
+reported only where its count passes the batch's slack, so it is short by at most the slacks' sum.
+If that cannot lift it into the top k, one pass has given the exact answer. Otherwise the keys in
+doubt are counted again, or, if there are too many, the plain job runs.
+"""
+
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from hop.batches import Batch, Frame
+from hop.columns import OBJECT
+from hop.jobs import SMALL_INPUT, Answer, Job, Planner, Updates
+from hop.operations import Aggregation, Top
+from hop.output import Output
+from hop.snapshot import bar_columns
+from hop.sources.dataset import glimpse
+from hop.stages import schema_after
+from hop.steps import Filter, Step
+from jobtracker.events import Progress
+from tasktracker.context import increment
+
+SLACK = "hop.top_k_slack"
+_ROWS = "hop.top_k_rows"
+_GLIMPSE_SLACK = 1e-5
+_SLACK_SHARE = 4  # the slacks add up to about this fraction of the k-th count, inverted
+_WATCH_SHARE = 16  # likewise the least count that is watched
+_FEWEST_GLIMPSED = 16  # a smaller k-th count in the glimpse is mostly noise
+_WORKERS_PER_REDUCER = 8
+
+
+@dataclass(frozen=True)
+class Screen(Step):
+    name = "top"
+    key: str
+    total: str
+    rate: float
+    """A batch's slack, as a share of its rows."""
+    watched: pl.Series | None = None
+
+    def __call__(self, batch: Batch) -> Batch:
+        frame = batch.frame()
+        rows = int(frame[self.total].sum())
+        slack = int(self.rate * rows)
+        increment(_ROWS, rows)
+        increment(SLACK, slack)
+        return Frame(frame.filter((pl.col(self.total) > slack) | self.is_watched))
+
+    @property
+    def is_watched(self) -> pl.Expr:
+        return pl.lit(False) if self.watched is None else _among(self.key, self.watched)
+
+
+def _among(key: str, values: pl.Series) -> pl.Expr:
+    return pl.col(key).is_in(values.implode(), nulls_equal=True)
+
+
+@dataclass(frozen=True)
+class Screening:
+    planner: Planner
+    aggregation: Aggregation
+    top: Top
+    key: str
+    total: str
+
+    @classmethod
+    def of(cls, planner: Planner) -> "Screening | None":
+        """None unless the stage is the top k of one count by one key, and cheap to run twice."""
+        stage, dataset = planner.stage, planner.dataset
+        aggregation, top = stage.shuffle, stage.top
+        if not (isinstance(aggregation, Aggregation) and top and top.k) or stage.after:
+            return None
+        if dataset.size < SMALL_INPUT or any(step.calls_python for step in stage.before):
+            return None
+        schema = schema_after([*stage.before, aggregation], dataset.schema)
+        if schema is None or len(aggregation.keys) != 1 or len(aggregation.totals) != 1:
+            return None
+        key, total = schema.names()
+        by_count = top.sort.by[0].meta.eq(pl.col(total)) and top.sort.descending[0]
+        plain_key = schema[key] != OBJECT and not schema[key].is_nested()
+        return cls(planner, aggregation, top, key, total) if by_count and plain_key else None
+
+    def run(self) -> Updates:
+        engine = self.planner.engine
+        screen = self._choose_screen()
+        if screen is None:
+            yield from engine.run(self.planner.job())
+            return
+        # The runners-up show who else might belong in the top k.
+        wide = replace(self.top, k=4 * self.top.k + 1000)
+        for update in engine.run(replace(self._job(screen), output=Output(top=wide))):
+            if isinstance(update, Progress):
+                yield update
+            elif not update.cut.final:
+                yield self._without_doubtful_bars(update, screen)
+            elif second_pass := self._second_pass(update, screen, wide):
+                yield from engine.run(replace(second_pass, cadence=None))
+            else:
+                yield update
+
+    def _job(self, last_step: Step) -> Job:
+        engine = self.planner.engine
+        few = 1 + engine.tracker.pool.mappers // _WORKERS_PER_REDUCER
+        job = self.planner.totals(self.aggregation, engine.settings.reducers or few)
+        return replace(job, steps=[*job.steps, last_step])
+
+    def _choose_screen(self) -> Screen | None:
+        """None if the glimpse shows no clear leaders, or no tail worth leaving out."""
+        engine = self.planner.engine
+        unsampled = replace(self, planner=replace(self.planner, cadence=None, output=Output()))
+        job = unsampled._job(Screen(self.key, self.total, _GLIMPSE_SLACK))
+        answer = engine.finish(
+            replace(job, split=glimpse(self.planner.dataset, engine.settings.seed))
+        )
+        table = answer.table
+        if table is None or (kth := self._kth(table)) < _FEWEST_GLIMPSED:
+            return None
+        watched = table.filter(pl.col(self.total) > kth // _WATCH_SHARE)[self.key]
+        rate = kth / answer.cut.counters[_ROWS] / _SLACK_SHARE
+        return Screen(self.key, self.total, rate, watched)
+
+    def _second_pass(self, answer: Answer, screen: Screen, wide: Top) -> Job | None:
+        """The job that settles what the first pass left in doubt, if it left anything."""
+        slack, table = answer.cut.counters.get(SLACK, 0), answer.table
+        if not slack:
+            return None
+        if table is None or (kth := self._kth(table)) <= slack:  # an unreported key could win
+            return self.planner.job()
+        contenders = table.filter(pl.col(self.total) + slack >= kth)
+        if contenders.height >= wide.k:  # the list may have been cut short
+            return self.planner.job()
+        if contenders.filter(~screen.is_watched).is_empty():
+            return None
+        return self._job(Filter([_among(self.key, contenders[self.key])]))
+
+    def _kth(self, table: pl.DataFrame) -> int:
+        best = table[self.total].top_k(self.top.k)
+        return int(best.sort()[0]) if len(best) == self.top.k else 0
+
+    def _without_doubtful_bars(self, answer: Answer, screen: Screen) -> Answer:
+        """A count left out is not a zero, so only watched keys have honest bars."""
+        if (table := answer.table) is None:
+            return answer
+        table = self.top.apply(table)
+        if table.filter(~screen.is_watched).is_empty():
+            return replace(answer, results=[table])
+        bars = [] if answer.why_no_bars else bar_columns(self.total)
+        table = table.with_columns(pl.when(screen.is_watched).then(pl.col(bar)) for bar in bars)
+        note = "keys that came up in a burst may read low, and have no bar, until the exact answer"
+        return replace(answer, results=[table], notes=(note,))

@@ -1,0 +1,68 @@
+"""The keywords that `run`, `snapshots`, `write` and `Session` share."""
+
+import os
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, TypedDict, Unpack
+
+from hop.errors import brief, check_count
+from spill.errors import HopError
+
+Cluster = Literal["local", "inline"]
+Mode = Literal["pipelined", "blocking"]
+
+
+class Options(TypedDict, total=False):
+    """None leaves a setting at its default."""
+
+    workers: int | None
+    seed: int | None
+    confidence: float | None
+    cluster: Cluster | None
+    reducers: int | None
+    task_rows: int | None
+    page_size: int | None
+    mode: Mode | None
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Settings:
+    workers: int = field(default_factory=_cores)
+    seed: int = 0
+    confidence: float = 0.95
+    cluster: Cluster = "local"
+    reducers: int | None = None
+    task_rows: int | None = None
+    page_size: int | None = None
+    mode: Mode = "pipelined"
+
+    def __post_init__(self) -> None:
+        for name in ("workers", "reducers", "task_rows", "page_size"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name))
+        check_count("seed", self.seed, least=0)
+        for name, most in (("workers", 1024), ("reducers", 4096)):
+            if (getattr(self, name) or 0) > most:
+                raise HopError(f"{name} can be at most {most}, not {getattr(self, name)}")
+        if not isinstance(self.confidence, float) or not 0.5 <= self.confidence < 1:
+            raise HopError(f"confidence must be from 0.5 to below 1, not {brief(self.confidence)}")
+        _check_choice("cluster", self.cluster, "local", "inline")
+        _check_choice("mode", self.mode, "pipelined", "blocking")
+
+    def but(self, **options: Unpack[Options]) -> "Settings":
+        known = [each.name for each in fields(self)]
+        for name in options:
+            if name not in known:
+                raise HopError(f"there is no setting {name!r}. The settings are {', '.join(known)}")
+        given: dict[str, Any] = {
+            name: value for name, value in options.items() if value is not None
+        }
+        return Settings(**vars(self) | given)
+
+
+def _check_choice(name: str, value: object, *choices: str) -> None:
+    if value not in choices:
+        raise HopError(f"{name} must be {' or '.join(map(repr, choices))}, not {brief(value)}")

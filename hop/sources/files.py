@@ -1,0 +1,170 @@
+"""Finding the files that paths, folders and patterns name, and reading them as they then were."""
+
+import contextlib
+import glob
+import os
+import shutil
+import stat
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from spill.errors import HopError
+
+STDIN = "-"
+_HIDDEN = (".", "_")
+_MARK_BYTES = 256
+_MOST_MARKED = 2000  # a mark costs opening the file, which a large tree would feel
+
+
+class File(NamedTuple):
+    name: str
+    """What to call it in messages and in `file_column`."""
+    path: str
+    size: int
+    inode: int
+    modified: int
+    mark: int | None = None
+    """A checksum of its last bytes, which tells a file that grew from one that was rewritten."""
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator["OpenFile"]:
+        with _reading(self.name):
+            descriptor = os.open(self.path, os.O_RDONLY)
+            try:
+                yield OpenFile(self, descriptor)
+            finally:
+                os.close(descriptor)
+
+
+class OpenFile:
+    """Only the bytes that were there when the run began."""
+
+    def __init__(self, file: File, descriptor: int) -> None:
+        self.file, self._descriptor = file, descriptor
+        status = os.fstat(descriptor)
+        untouched = (status.st_size, status.st_mtime_ns) == (file.size, file.modified)
+        if status.st_ino != file.inode or not (untouched or self._only_grew(status.st_size)):
+            raise self._changed()
+
+    def read(self, start: int, end: int) -> bytes:
+        size = max(0, min(end, self.file.size) - start)
+        data = os.pread(self._descriptor, size, start)
+        if len(data) < size:
+            raise self._changed()
+        return data
+
+    def will_read(self, start: int, end: int) -> None:
+        """Let the disk fetch scattered pages together."""
+        if hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(self._descriptor, start, end - start, os.POSIX_FADV_WILLNEED)
+
+    def mark(self) -> int:
+        return zlib.crc32(self.read(max(0, self.file.size - _MARK_BYTES), self.file.size))
+
+    def _only_grew(self, size: int) -> bool:
+        return size > self.file.size and self.file.mark in (None, self.mark())
+
+    def _changed(self) -> HopError:
+        return HopError(
+            f"{self.file.name} was replaced or rewritten while the job was reading it. "
+            "Run the job again once the file is complete"
+        )
+
+
+def list_files(paths: Iterable[str], scratch: Path) -> list[File]:
+    """Files with something in them. A pipe is first copied to `scratch`, as it cannot rewind."""
+    files = [file for path in paths for file in _expand(path, scratch) if file.size]
+    return files if len(files) > _MOST_MARKED else list(map(_marked, files))
+
+
+def is_pattern(path: str) -> bool:
+    """A name that exists is never a pattern, whatever characters it has."""
+    return not os.path.lexists(path) and any(character in path for character in "*?[")
+
+
+def split_pattern(pattern: str) -> tuple[str, str]:
+    """The longest folder that exists at the start of a pattern, and the rest."""
+    folder = os.path.dirname(pattern)
+    while folder and not os.path.isdir(folder):
+        folder = os.path.dirname(folder)
+    return folder, pattern[len(folder) :].lstrip(os.sep)
+
+
+def _expand(path: str, scratch: Path) -> Iterator[File]:
+    if path == STDIN:
+        yield _journal("standard input", sys.stdin.buffer, scratch)
+        return
+    seen: set[tuple[int, int]] = set()
+    matches = _matches(path) if is_pattern(path) else [path]
+    for name in matches:
+        with _reading(name):
+            status = os.stat(name)
+            if stat.S_ISDIR(status.st_mode):
+                # `**` has already named what is in the folders it matches.
+                yield from () if "**" in path != name else _walk(name, os.path.abspath(name), seen)
+            elif stat.S_ISREG(status.st_mode) and not name.startswith(("/dev/", "/proc/")):
+                yield _file(name, os.path.abspath(name), status)
+            else:
+                with open(name, "rb") as stream:
+                    yield _journal(name, stream, scratch)
+
+
+def _matches(pattern: str) -> list[str]:
+    folder, rest = split_pattern(pattern)
+    # As with a leading dot in a shell, a leading underscore has to be asked for.
+    asked = any(part.startswith(_HIDDEN) for part in rest.split(os.sep))
+    matches = {
+        os.path.join(folder, match)
+        for match in glob.iglob(rest, root_dir=folder or None, recursive=True)
+        if asked or not any(part.startswith(_HIDDEN) for part in match.split(os.sep))
+    }
+    if not matches:
+        raise HopError(f"no file matches {pattern}. Check the pattern and the current folder")
+    return sorted(matches)
+
+
+def _walk(name: str, path: str, seen: set[tuple[int, int]]) -> Iterator[File]:
+    with _reading(name):
+        status = os.stat(path)
+        if (status.st_dev, status.st_ino) in seen:  # a link has led here before
+            return
+        seen.add((status.st_dev, status.st_ino))
+        entries = sorted(os.scandir(path), key=lambda entry: entry.name)
+        prefix = os.path.join(name, "")
+        for entry in entries:
+            if entry.name.startswith(_HIDDEN):
+                continue
+            if entry.is_file():
+                yield _file(prefix + entry.name, entry.path, entry.stat())
+            elif entry.is_dir():
+                yield from _walk(prefix + entry.name, entry.path, seen)
+
+
+def _journal(name: str, stream: IO[bytes], scratch: Path) -> File:
+    descriptor, path = tempfile.mkstemp(prefix="journal-", dir=scratch)
+    with _reading(name), open(descriptor, "wb") as copy:
+        shutil.copyfileobj(stream, copy, 1 << 20)
+    return _file(name, path, os.stat(path))
+
+
+def _file(name: str, path: str, status: os.stat_result) -> File:
+    return File(name, path, status.st_size, status.st_ino, status.st_mtime_ns)
+
+
+def _marked(file: File) -> File:
+    with file.open() as opened:
+        return file._replace(mark=opened.mark())
+
+
+@contextlib.contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise HopError(f"{name} does not exist. Check the path and the current folder") from None
+    except OSError as error:
+        raise HopError(f"cannot read {name}: {error.strerror or error}") from None

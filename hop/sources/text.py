@@ -1,0 +1,95 @@
+"""Text files as an input: which can be sampled, and in what order to read the rest."""
+
+import random
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import Path
+
+import polars as pl
+
+from hop.estimate.sampling import FEWEST_UNITS, Sampling
+from hop.sources.chained_text import ChainedText, Unit, bundle, size_of
+from hop.sources.dataset import Dataset, Joined, Part, Split
+from hop.sources.files import File, list_files
+from hop.sources.layout import BATCH_BYTES, Grain, Layout
+from hop.sources.lines import TextFormat
+from hop.sources.paged_text import PagedText
+
+_EXPANSION = 4
+"""A guess at what compressed text grows to. It shapes tasks and progress, never an estimate."""
+_PROBE_BYTES = 64 << 10
+
+
+@dataclass(frozen=True)
+class TextInput:
+    paths: Sequence[str]
+    text_format: TextFormat
+
+    @property
+    def schema(self) -> pl.Schema:
+        return self.text_format.schema
+
+    def open(self, scratch: Path) -> Dataset:
+        return TextFiles(list_files(self.paths, scratch), self.text_format)
+
+
+class TextFiles:
+    def __init__(self, files: Sequence[File], text_format: TextFormat) -> None:
+        self._format = text_format
+        self._runs = [(seek, list(run)) for seek, run in groupby(files, text_format.can_seek)]
+        self.schema = text_format.schema
+        self.size = sum(size_of(run) * (1 if seek else _EXPANSION) for seek, run in self._runs)
+
+    def split(self, grain: Grain) -> Split:
+        if grain.seed is not None:
+            return self._sample(grain)
+        joined = Joined(
+            [
+                self._paged(run, grain) if seek else self._chained(bundle(run), grain)
+                for seek, run in self._runs
+            ]
+        )
+        return Split(joined, Sampling.none(joined.units, "the input is read in order"))
+
+    def _sample(self, grain: Grain) -> Split:
+        """Sample the larger kind of file. The other kind, and oversized units, are read first."""
+        plain = [file for seek, run in self._runs if seek for file in run]
+        units = bundle([file for seek, run in self._runs if not seek for file in run])
+        limit = 2 * statistics.median(map(size_of, units)) if units else 0
+        usual = [unit for unit in units if size_of(unit) <= limit]
+        if len(usual) >= FEWEST_UNITS and _EXPANSION * sum(map(size_of, usual)) > size_of(plain):
+            random.Random(grain.seed).shuffle(usual)
+            oversized = [unit for unit in units if size_of(unit) > limit]
+            first = [self._chained(oversized, grain), self._paged(plain, replace(grain, seed=None))]
+            sampled = self._chained(usual, grain)
+        else:
+            first, sampled = [self._chained(units, grain)], self._paged(plain, grain)
+        joined = Joined([*first, sampled])
+        if units and not sampled.units:
+            why = (
+                "a compressed or UTF-16 file can only be read from its start, which is no sample. "
+                f"Unpack it to UTF-8, or use {FEWEST_UNITS} or more files of like size"
+            )
+            return Split(joined, Sampling.none(joined.units, why, in_order=False))
+        share = sampled.size / joined.size if joined.size else 1.0
+        return Split(joined, Sampling(joined.units, joined.units - sampled.units, share))
+
+    def _paged(self, files: Sequence[File], grain: Grain) -> Part:
+        size = sum(file.size for file in files)
+        layout = Layout.choose(size, grain, self._row_bytes(files, grain))
+        return Part(PagedText(files, self._format, layout), layout.tasks, size)
+
+    def _chained(self, units: Sequence[Unit], grain: Grain) -> Part:
+        size = _EXPANSION * sum(map(size_of, units))
+        task = grain.task_bytes(size, self._row_bytes(units[0] if units else [], grain))
+        return Part(ChainedText(units, self._format, min(task, BATCH_BYTES)), len(units), size)
+
+    def _row_bytes(self, files: Sequence[File], grain: Grain) -> int:
+        if not grain.task_rows or not files:
+            return 1
+        stream = self._format.stream(files[0])
+        head = stream.read(_PROBE_BYTES)
+        stream.close()
+        return max(1, round(len(head) / max(1, head.count(b"\n"))))

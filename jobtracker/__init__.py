@@ -1,0 +1,1 @@
+"""What runs where and what counts: scheduling, the commit log, snapshots and worker pools."""

@@ -1,0 +1,62 @@
+"""When to cut the commit log for a snapshot, and gathering the reducers' answers."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+
+from jobtracker.commit_log import CommitLog
+from jobtracker.events import Cadence, Cut
+from tasktracker.messages import Extracted
+
+REST = 15
+"""After a timed snapshot, reducers get this many times its cost for their real work."""
+FIRST_WAIT = 0.2
+_ALMOST = 1 - 1e-9  # shares are floats, whose sum may just miss a mark or just pass 1
+
+
+class Cuts:
+    def __init__(self, cadence: Cadence | None, partitions: int) -> None:
+        self._cadence = cadence or Cadence()
+        self._partitions = partitions
+        self._open: dict[int, tuple[Cut, dict[int, Extracted]]] = {}
+        self._taken = 0
+        self._progress = 0.0
+        self._due = math.inf
+
+    def deadline(self, log: CommitLog) -> float:
+        """When a timed cut is next due. There is no use in one while nothing has changed."""
+        return self._due if not self._open and log.progress > self._progress else math.inf
+
+    def is_due(self, log: CommitLog, now: float) -> bool:
+        cadence = self._cadence
+        if cadence.share:
+            mark = (math.floor(self._progress / _ALMOST / cadence.share) + 1) * cadence.share
+            return log.progress >= mark * _ALMOST
+        if cadence.seconds and not self._taken and log.progress:
+            wait = min(cadence.seconds, FIRST_WAIT)
+            self._due = min(self._due, now + wait * (log.units_committed < cadence.first_units))
+        return now >= self.deadline(log)
+
+    def take(self, log: CommitLog, now: float) -> int:
+        """Note the log's present state as a cut, and return the cut's number."""
+        self._taken += 1
+        self._progress = log.progress
+        self._due = now + (self._cadence.seconds or math.inf)
+        progress = 1.0 if log.complete else min(log.progress, _ALMOST)
+        cut = Cut(progress, log.units_committed, log.complete, dict(log.counters))
+        self._open[self._taken] = (cut, {})
+        return self._taken
+
+    def gather(self, answer: Extracted, now: float) -> Cut | None:
+        """The whole cut, if this was the last partition to answer."""
+        cut, answers = self._open[answer.cut]
+        answers[answer.partition] = answer
+        if len(answers) < self._partitions:
+            return None
+        del self._open[answer.cut]
+        self._due = max(self._due, now + REST * max(each.seconds for each in answers.values()))
+        counters = Counter(cut.counters)
+        for each in answers.values():
+            counters.update(each.counters)
+        results = tuple(answers[partition].result for partition in range(self._partitions))
+        return replace(cut, counters=dict(counters), results=results)

@@ -1,0 +1,139 @@
+"""The JobTracker: a thread and a socket around the scheduler, and the client's view of a job."""
+
+import contextlib
+import itertools
+import threading
+import time
+import traceback
+from collections.abc import Generator
+
+import zmq
+
+from jobtracker.events import (
+    Cancel,
+    Cut,
+    Event,
+    Failure,
+    Heard,
+    JobSpec,
+    Lost,
+    Progress,
+    Report,
+    Send,
+    Submit,
+    Tick,
+    Update,
+)
+from jobtracker.pools import Pool
+from jobtracker.scheduler import Scheduler
+from spill import wire
+from spill.errors import HopError
+from spill.sockets import Mailbox, open_socket, waiting_messages
+
+_PROGRESS_SECONDS = 0.1
+_LONGEST_POLL = 60.0
+
+
+class _Inbox:
+    """The newest updates of one job. A slow client skips the older ones."""
+
+    def __init__(self) -> None:
+        self.arrived = threading.Event()
+        self.progress = Progress(0.0)
+        self._lock = threading.Lock()
+        self._newest: Cut | Failure | None = None
+
+    def put(self, update: Update) -> None:
+        if isinstance(update, Progress):
+            self.progress = update
+            return
+        with self._lock:
+            self._newest = update
+            self.arrived.set()
+
+    def take(self) -> Update:
+        with self._lock:
+            newest, self._newest = self._newest, None
+            self.arrived.clear()
+        return newest or self.progress
+
+
+class JobTracker:
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+        self._scheduler = Scheduler(pool.mappers, pool.reducers)
+        self._events = Mailbox[Event | None]()
+        self._inboxes: dict[int, _Inbox] = {}
+        self._numbers = itertools.count()
+        self._stopped: str | None = None
+
+        self._context = zmq.Context()
+        self._socket = open_socket(self._context, zmq.ROUTER)
+        self._socket.bind(pool.address)
+        self._thread = threading.Thread(target=self._serve, name="hop-jobtracker", daemon=True)
+        self._thread.start()
+        pool.start(self._context, on_loss=lambda reason: self._events.put(Lost(reason)))
+
+    def run(self, spec: JobSpec) -> Generator[Cut | Progress, None, None]:
+        """Updates up to the final cut. Closing the generator cancels the job."""
+        number = next(self._numbers)
+        self._inboxes[number] = inbox = _Inbox()
+        self._events.put(Submit(number, spec))
+        try:
+            while not self._stopped or inbox.arrived.is_set():
+                self.pool.wait(inbox.arrived, _PROGRESS_SECONDS)
+                update = inbox.take()
+                if isinstance(update, Failure):
+                    raise self._error(update)
+                yield update
+                if isinstance(update, Cut) and update.final:
+                    return
+            raise HopError(self._stopped)
+        finally:
+            self._events.put(Cancel(number))
+            del self._inboxes[number]
+
+    def close(self) -> None:
+        if self._context.closed:
+            return
+        self._events.put(None)
+        self._thread.join()
+        self.pool.close()
+        self._context.term()
+
+    def _error(self, failure: Failure) -> HopError:
+        if isinstance(failure.error, str):
+            return HopError(failure.error)
+        error: HopError = self.pool.courier.unpack(failure.error)
+        return error
+
+    def _serve(self) -> None:
+        try:
+            with contextlib.closing(self._socket), contextlib.closing(self._events):
+                self._loop()
+            self._stopped = "the Session was closed. Finish with a run inside its `with` block"
+        except Exception:
+            self._stopped = f"the JobTracker failed:\n{traceback.format_exc()}"
+
+    def _loop(self) -> None:
+        poller = zmq.Poller()
+        poller.register(self._socket, zmq.POLLIN)
+        poller.register(self._events.fileno(), zmq.POLLIN)
+        while True:
+            seconds = min(self._scheduler.deadline - time.monotonic(), _LONGEST_POLL)
+            if not poller.poll(max(1, int(1000 * seconds))):
+                self._handle(Tick())
+            for event in self._events.drain():
+                if event is None:
+                    return
+                self._handle(event)
+            for worker, data in waiting_messages(self._socket):
+                self._handle(Heard(worker.decode(), wire.decode(data)))
+
+    def _handle(self, event: Event) -> None:
+        for command in self._scheduler.handle(event, time.monotonic()):
+            match command:
+                case Send(worker, message):
+                    self._socket.send_multipart([worker.encode(), wire.encode(message)])
+                case Report(job, update) if inbox := self._inboxes.get(job):
+                    inbox.put(update)

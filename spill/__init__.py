@@ -1,0 +1,1 @@
+"""Moving keyed batches: partition, sort, spill file, merge, and push with acks and credit."""

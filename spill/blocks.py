@@ -1,0 +1,30 @@
+"""Batches as blocks of bytes. Each block is an Arrow IPC stream that can be read alone."""
+
+import io
+from collections.abc import Iterator
+
+import polars as pl
+
+BLOCK_BYTES = 256 << 10
+
+
+def to_block(batch: pl.DataFrame) -> bytes:
+    block = io.BytesIO()
+    # The oldest layout stores strings end to end, without the buffers that a slice leaves unused.
+    batch.write_ipc_stream(block, compat_level=pl.CompatLevel.oldest())
+    return block.getvalue()
+
+
+def from_block(block: bytes) -> pl.DataFrame:
+    return pl.read_ipc_stream(block)
+
+
+def slices(batch: pl.DataFrame, size: int = BLOCK_BYTES) -> Iterator[pl.DataFrame]:
+    """The batch in pieces of about `size` bytes."""
+    return batch.iter_slices(max(1, batch.height * size // max(1, weigh(batch))))
+
+
+def weigh(batch: pl.DataFrame) -> int:
+    """Bytes in memory. Polars leaves out the 16 that each string's view takes."""
+    views = sum(dtype in (pl.String, pl.Binary) for dtype in batch.dtypes)
+    return int(batch.estimated_size()) + 16 * views * batch.height

@@ -1,0 +1,1 @@
+"""Numba source. Only `spill.native` imports these modules, and only to compile them."""

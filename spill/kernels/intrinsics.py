@@ -1,0 +1,93 @@
+"""Machine operations that numba does not expose. Every value is a signed 64-bit integer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.extending import intrinsic
+
+_BYTE, _WORD = ir.IntType(8), ir.IntType(64)
+_BLOCK = ir.VectorType(_BYTE, 64)
+
+INT = numba.int64
+INTS = numba.types.CPointer(numba.int64)
+inline = numba.njit(error_model="numpy", forceinline=True)
+
+
+def _unary(emit: Callable[[Any, Any], Any]) -> Any:
+    def define(_typing: Any, value: Any) -> Any:
+        return INT(INT), lambda _context, builder, _signature, values: emit(builder, *values)
+
+    return intrinsic(define)
+
+
+def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
+    def define(_typing: Any, left: Any, right: Any) -> Any:
+        return INT(INT, INT), lambda _context, builder, _signature, values: emit(builder, *values)
+
+    return intrinsic(define)
+
+
+def _read(builder: Any, address: Any, kind: Any) -> Any:
+    return builder.load(builder.inttoptr(address, kind.as_pointer()), align=1)
+
+
+def _each(byte: int) -> Any:
+    return ir.Constant(_BLOCK, [byte] * 64)
+
+
+@_unary
+def load(builder: Any, address: Any) -> Any:
+    """The 8 bytes at any address, little-endian."""
+    return _read(builder, address, _WORD)
+
+
+@_binary
+def store(builder: Any, address: Any, value: Any) -> Any:
+    builder.store(value, builder.inttoptr(address, _WORD.as_pointer()), align=1)
+    return value
+
+
+@_unary
+def whitespace_bits(builder: Any, address: Any) -> Any:
+    """One bit for each of the 64 bytes at the address, set for ASCII whitespace."""
+    block = _read(builder, address, _BLOCK)
+    control = builder.icmp_unsigned("<", builder.sub(block, _each(9)), _each(5))
+    space = builder.icmp_unsigned("==", block, _each(32))
+    return builder.bitcast(builder.or_(control, space), _WORD)
+
+
+@_unary
+def newline_bits(builder: Any, address: Any) -> Any:
+    """One bit for each of the 64 bytes at the address, set for a line feed."""
+    found = builder.icmp_unsigned("==", _read(builder, address, _BLOCK), _each(10))
+    return builder.bitcast(found, _WORD)
+
+
+@_unary
+def trailing_zeros(builder: Any, value: Any) -> Any:
+    return builder.cttz(value, ir.IntType(1)(0))
+
+
+@_unary
+def count_ones(builder: Any, value: Any) -> Any:
+    return builder.ctpop(value)
+
+
+@_unary
+def swap_bytes(builder: Any, value: Any) -> Any:
+    return builder.bswap(value)
+
+
+@_binary
+def shift_right(builder: Any, value: Any, bits: Any) -> Any:
+    """Shift zeros in, where `>>` would copy the sign."""
+    return builder.lshr(value, bits)
+
+
+@inline
+def low_bytes(word: int, count: int) -> int:
+    """The first `count` bytes of a word, for any count from zero up."""
+    half = 4 * min(count, 8)  # shifting by 64 at once is undefined
+    return word & ~(-1 << half << half)

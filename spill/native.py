@@ -1,0 +1,93 @@
+"""Numba kernels, compiled once to object code that later runs load without importing numba.
+
+Importing numba and loading from its own cache takes each process longer than HOP takes to give a
+first answer. A kernel is therefore a `numba.cfunc` over plain integers and pointers, which needs
+nothing of numba at run time.
+"""
+
+import contextlib
+import ctypes
+import functools
+import hashlib
+import importlib
+import importlib.util
+import os
+import sys
+import sysconfig
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+_SYMBOL = "hop_kernel"
+_SHARED_SOURCES = (__name__, "spill.kernels.intrinsics")
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Object code for one function. It travels with a job, so workers never compile."""
+
+    code: bytes
+
+    def __call__(self, *arguments: Any) -> int:
+        """Call with integers and contiguous numpy arrays. The GIL is released meanwhile."""
+        words = (value if isinstance(value, int) else value.ctypes.data for value in arguments)
+        function, _engine = _link(self.code)
+        return function(*map(ctypes.c_int64, words))
+
+
+@functools.cache
+def load_kernel(module: str) -> Kernel:
+    """The function `kernel` of `module`, from the user's cache folder if it is there."""
+    path = _cache_path(module)
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes()
+        if stored == _with_checksum(stored[4:]):
+            return Kernel(stored[4:])
+    print("hop: compiling a kernel for later runs to reuse (a few seconds)", file=sys.stderr)
+    code = _compile(importlib.import_module(module).kernel)
+    with contextlib.suppress(OSError):  # a read-only home costs only time
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(_with_checksum(code))
+    return Kernel(code)
+
+
+def _with_checksum(code: bytes) -> bytes:
+    return zlib.adler32(code).to_bytes(4) + code
+
+
+def _cache_path(module: str) -> Path:
+    digest = hashlib.sha256(sysconfig.get_platform().encode())
+    for name in (module, *_SHARED_SOURCES):
+        spec = importlib.util.find_spec(name)
+        assert spec and spec.origin
+        digest.update(Path(spec.origin).read_bytes())
+    folder = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(folder, "hop", f"{module}-{digest.hexdigest()[:16]}")
+
+
+def _compile(cfunc: Any) -> bytes:
+    llvm, machine = _target()
+    module = llvm.parse_assembly(cfunc.inspect_llvm())
+    module.get_function(cfunc.native_name).name = _SYMBOL
+    return bytes(machine.emit_object(module))
+
+
+@functools.cache
+def _link(code: bytes) -> tuple[Callable[..., int], object]:
+    """The function, and the engine that owns its memory."""
+    llvm, machine = _target()
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return ctypes.CFUNCTYPE(ctypes.c_int64)(engine.get_function_address(_SYMBOL)), engine
+
+
+def _target() -> tuple[Any, Any]:
+    """LLVM, set for the architecture's baseline CPU so that any host can run the code."""
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm, llvm.Target.from_default_triple().create_target_machine(opt=3, jit=True)

@@ -1,0 +1,43 @@
+"""A stable order of rows. Sorting, range partitioning and merging are all built on its argsort."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from spill.native import Kernel
+from spill.views import Views
+
+SORT_KERNEL = "spill.kernels.sort"
+
+
+@dataclass(frozen=True)
+class Order:
+    keys: Callable[[pl.DataFrame], pl.DataFrame]
+    """The columns to compare, for a batch."""
+    descending: Sequence[bool] = (False,)
+    kernel: Kernel | None = None
+    """Speeds up the commonest case: one string column, ascending."""
+
+    def sort(self, batch: pl.DataFrame) -> pl.DataFrame:
+        return batch[self.argsort(self.keys(batch))]
+
+    def argsort(self, keys: pl.DataFrame) -> NDArray[np.int64]:
+        """Row numbers in order, with nulls last and ties as they came."""
+        first = keys.to_series()
+        is_text = first.dtype in (pl.String, pl.Binary) and not first.has_nulls()
+        if self.kernel and is_text and list(self.descending) == [False] and keys.height:
+            return _argsort_strings(self.kernel, first)
+        rows = pl.arg_sort_by(
+            keys.columns, descending=self.descending, nulls_last=True, maintain_order=True
+        )
+        return keys.select(rows).to_series().cast(pl.Int64).to_numpy()
+
+
+def _argsort_strings(kernel: Kernel, strings: pl.Series) -> NDArray[np.int64]:
+    rows, views = len(strings), Views.of(strings)
+    order = np.empty(rows + 1, np.int64)
+    kernel(views.address, views.buffers, rows, *np.empty((3, 2 * rows), np.int64), order)
+    return order[:rows]

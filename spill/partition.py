@@ -1,0 +1,43 @@
+"""Deciding which reducer gets each row."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from spill.order import Order
+
+Partitioned = Iterator[tuple[int, pl.DataFrame]]
+
+
+def hash_keys(keys: pl.DataFrame) -> pl.Series:
+    """The same for equal keys in every worker, provided the columns' types are the same."""
+    # A category's code depends on what its process has seen.
+    return keys.with_columns(pl.col(pl.Categorical).cast(pl.String)).hash_rows()
+
+
+def by_number(batch: pl.DataFrame, numbers: pl.Series, partitions: int) -> Partitioned:
+    """Send each row to its number, modulo `partitions`. Rows keep their order."""
+    column = "hop.partition"
+    numbered = batch.with_columns((numbers % partitions).alias(column))
+    for (partition,), rows in numbered.partition_by(
+        column, as_dict=True, include_key=False
+    ).items():
+        yield partition, rows
+
+
+def choose_splitters(sample: pl.DataFrame, order: Order, partitions: int) -> pl.DataFrame:
+    """Keys that cut the sampled keys into equal ranges."""
+    ranks = np.arange(1, partitions) * sample.height // partitions
+    return sample[order.argsort(sample)[ranks]]
+
+
+def by_range(batch: pl.DataFrame, order: Order, splitters: pl.DataFrame) -> Partitioned:
+    """Sort the batch and cut it before each splitter."""
+    count = splitters.height
+    rows = order.argsort(pl.concat([splitters, order.keys(batch)])) - count
+    cuts = np.flatnonzero(rows < 0)
+    for partition, (start, end) in enumerate(pairwise([-1, *cuts, len(rows)])):
+        if end > start + 1:
+            yield partition, batch[rows[start + 1 : end]]

@@ -1,0 +1,40 @@
+"""What a job's code can reach of the worker and the task that run it."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any
+
+from spill.errors import HopError
+
+_counters: ContextVar[Counter[str]] = ContextVar("counters")
+resources: ContextVar[dict[str, Any]] = ContextVar("resources")
+
+
+def increment(name: str, amount: int = 1) -> None:
+    """Add to a counter, from a mapper, a reducer or any row function.
+
+    `Snapshot.counters` has the totals. An attempt that does not commit adds nothing, and nor does
+    a call outside a job, so a function can be tested alone.
+    """
+    if not isinstance(name, str) or not isinstance(amount, int):
+        raise HopError(f"a counter takes a name and an integer, not {name!r} and {amount!r}")
+    if (counters := _counters.get(None)) is not None:
+        counters[name] += amount
+
+
+@contextlib.contextmanager
+def counting() -> Iterator[Counter[str]]:
+    token = _counters.set(counters := Counter[str]())
+    try:
+        yield counters
+    finally:
+        _counters.reset(token)
+
+
+def once_per_worker(name: str, make: Callable[[], Any]) -> Any:
+    made = resources.get({})
+    if name not in made:
+        made[name] = make()
+    return made[name]

@@ -1,0 +1,124 @@
+"""Getting programs and Python values from one process to another."""
+
+import io
+import itertools
+import os
+import pickle
+import sys
+import uuid
+import weakref
+from typing import Any, Protocol
+
+import cloudpickle
+
+from spill.errors import HopError
+
+# Classes that cannot be imported, such as a script's or a function's, under tokens that all
+# processes share. A value then names its class instead of carrying the class's code.
+_classes: weakref.WeakValueDictionary[bytes, type] = weakref.WeakValueDictionary()
+_references: weakref.WeakKeyDictionary[type, tuple[bytes, bytes | None]] = (
+    weakref.WeakKeyDictionary()
+)
+
+
+class Courier(Protocol):
+    def pack(self, thing: object) -> bytes: ...
+
+    def unpack(self, parcel: bytes) -> Any: ...
+
+
+class ByReference:
+    """For threads of one process. Each parcel is unpacked once."""
+
+    def __init__(self) -> None:
+        self._things: dict[bytes, object] = {}
+        self._numbers = itertools.count()
+
+    def pack(self, thing: object) -> bytes:
+        parcel = next(self._numbers).to_bytes(8)
+        self._things[parcel] = thing
+        return parcel
+
+    def unpack(self, parcel: bytes) -> Any:
+        return self._things.pop(parcel)
+
+
+class ByPickle:
+    """For other processes. A worker `adopts` the folder and import path of whoever packed."""
+
+    def __init__(self, adopts: bool) -> None:
+        self._adopts = adopts
+
+    def pack(self, thing: object) -> bytes:
+        parcel = io.BytesIO()
+        pickle.dump((os.getcwd(), sys.path), parcel)
+        pickler = _ProgramPickler(parcel)
+        try:
+            pickler.dump(thing)
+        except (pickle.PicklingError, TypeError) as error:
+            raise HopError(
+                f"a function of this plan cannot be sent to the workers: {error}. Make that "
+                'object inside the function or with setup=, or run with cluster="inline"'
+            ) from error
+        pickler.dump({_token(cls): cls for cls in pickler.classes})
+        return parcel.getvalue()
+
+    def unpack(self, parcel: bytes) -> Any:
+        file = io.BytesIO(parcel)
+        folder, path = pickle.load(file)
+        if self._adopts:
+            os.chdir(folder)
+            sys.path[:] = path
+        unpickler = pickle.Unpickler(file)
+        thing = unpickler.load()
+        for token, cls in unpickler.load().items():
+            _classes[token], _references[cls] = cls, (token, None)
+        return thing
+
+
+def dumps(value: object) -> bytes:
+    """Pickle a key or a value, briefly even if its class cannot be imported."""
+    try:
+        return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    except (pickle.PicklingError, AttributeError):
+        file = io.BytesIO()
+        _ValuePickler(file).dump(value)
+        return file.getvalue()
+
+
+class _ProgramPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.classes: list[type] = []
+
+    def reducer_override(self, thing: object) -> Any:
+        reduced = super().reducer_override(thing)
+        if isinstance(thing, type) and reduced is not NotImplemented:
+            self.classes.append(thing)
+        return reduced
+
+
+class _ValuePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, thing: object) -> Any:
+        if isinstance(thing, type) and thing in _references:
+            return _find_class, _references[thing]
+        reduced = super().reducer_override(thing)
+        if isinstance(thing, type) and reduced is not NotImplemented:
+            # No program brought this class, so its code goes along for those who lack it.
+            _references[thing] = (_token(thing), cloudpickle.dumps(thing))
+            return _find_class, _references[thing]
+        return reduced
+
+
+def _token(cls: type) -> bytes:
+    token, _code = _references.setdefault(cls, (uuid.uuid4().bytes, None))
+    _classes[token] = cls
+    return token
+
+
+def _find_class(token: bytes, code: bytes | None) -> type:
+    if (cls := _classes.get(token)) is None:
+        assert code is not None, "the program that holds this class was never unpacked"
+        _classes[token] = cls = pickle.loads(code)
+        _references[cls] = (token, code)
+    return cls
