@@ -34,8 +34,8 @@ from tasktracker.protocols import MapProgram, Reducer, Shuffle
 
 SMALL_INPUT = 1 << 20
 """Below this, neither a kernel nor a second reducer pays for itself."""
-SORT_TASK_BYTES = 3 * BATCH_BYTES
-BUFFER_BYTES = 24 << 20
+SORT_TASK_BYTES = 6 * BATCH_BYTES
+BUFFER_BYTES = 48 << 20
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ WORD = "word"
 COUNT_KERNEL = "hop.kernels.count_words"
 _OTHER_WHITESPACE = list("\t\n\v\f\r")
 _PADDING = b" " * 128
-_EDGES = 4200
+_WORKSPACE = 8192
 _LARGEST_TEXT = 16 << 20  # holds fewer distinct words than the kernel can number
 
 
@@ -97,8 +97,8 @@ class CountWords(Step):
         while True:
             slots = np.zeros(1 << self._bits, np.int32)
             views, counts = np.empty(len(slots), np.int64), np.empty(len(slots) // 2, np.int64)
-            edges = np.empty(_EDGES, np.int64)
-            distinct = self.kernel(data, size, edges, slots, self._bits, views, counts)
+            workspace = np.empty((2, _WORKSPACE), np.int64)
+            distinct = self.kernel(data, size, *workspace, slots, self._bits, views, counts)
             if distinct >= 0:
                 return from_views(views[: 2 * distinct], text, pl.String), pl.Series(
                     counts[:distinct]

@@ -71,7 +71,19 @@ def _compile(cfunc: Any) -> bytes:
     llvm, machine = _target()
     module = llvm.parse_assembly(cfunc.inspect_llvm())
     module.get_function(cfunc.native_name).name = _SYMBOL
+    _drop_error_handling(llvm, machine, module)
     return bytes(machine.emit_object(module))
+
+
+def _drop_error_handling(llvm: Any, machine: Any, module: Any) -> None:
+    """A kernel never raises. Once LLVM sees that, the calls into numba's runtime go."""
+    for function in module.functions:
+        if not function.is_declaration and function.name != _SYMBOL:
+            function.linkage = "internal"
+    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
+    passes.getModulePassManager().run(module, passes)
+    outside = [each.name for each in module.functions if each.is_declaration]
+    assert all(name.startswith("llvm.") for name in outside), outside
 
 
 @functools.cache

@@ -38,6 +38,7 @@ class Order:
 
 def _argsort_strings(kernel: Kernel, strings: pl.Series) -> NDArray[np.int64]:
     rows, views = len(strings), Views.of(strings)
-    order = np.empty(rows + 1, np.int64)
-    kernel(views.address, views.buffers, rows, *np.empty((3, 2 * rows), np.int64), order)
-    return order[:rows]
+    order = np.empty(rows, np.int64)
+    workspace = [np.empty(size, np.int64) for size in (rows, rows, *[2 * rows + 32] * 3)]
+    kernel(views.address, views.buffers, rows, order, *workspace)
+    return order

@@ -43,43 +43,33 @@ def merge_runs(
         return iter(())
     firsts = pl.concat(from_block(run[-1].read()) for run in runs)
     blocks = [(number, block) for number, run in enumerate(runs) for block in run[:-1]]
-    needed = order.argsort(firsts)
-    per_round = max(_MIN_BLOCKS, _BLOCKS_PER_RUN * len(runs))
-    return _merge([blocks[at] for at in needed], firsts[needed], per_round, order, concat)
+    queue = [blocks[at] for at in order.argsort(firsts)]
+    return _merge(queue, max(_MIN_BLOCKS, _BLOCKS_PER_RUN * len(runs)), order, concat)
 
 
 def _merge(
-    queue: list[tuple[int, Block]],
-    firsts: pl.DataFrame,
-    per_round: int,
-    order: Order,
-    concat: Concat,
+    queue: list[tuple[int, Block]], per_round: int, order: Order, concat: Concat
 ) -> Iterator[pl.DataFrame]:
+    """`queue` has each block with its run's number, in the order of their first rows."""
     held: dict[int, list[pl.DataFrame]] = defaultdict(list)
     while queue:
-        for run, block in queue[:per_round]:
-            held[run].append(from_block(block.read()))
+        for newest, block in queue[:per_round]:
+            held[newest].append(from_block(block.read()))
         del queue[:per_round]
-        firsts = firsts[per_round:]
 
         runs = sorted(held)
         batch = concat([piece for run in runs for piece in held[run]]).rechunk()
-        keys = order.keys(batch)
-        if not queue:
-            yield batch[order.argsort(keys)]
-            return
-
-        # Rows before the first unread one are final. It is sorted in at the end of its run.
-        ends = np.cumsum([sum(piece.height for piece in held[run]) for run in runs])
-        fence = int(max(ends[np.array(runs) <= queue[0][0]], default=0))
-        rows = order.argsort(pl.concat([keys[:fence], firsts[:1], keys[fence:]]))
-        rows = rows[: np.argmax(rows == fence)]
-        rows = rows - (rows > fence)
+        rows = order.argsort(order.keys(batch))
+        if queue:
+            # No unread row comes before the first row of the newest block.
+            sizes = np.array([sum(piece.height for piece in held[run]) for run in runs])
+            ends = sizes.cumsum()
+            fence = ends[runs.index(newest)] - held[newest][-1].height
+            rows, later = np.split(rows, [np.argmax(rows == fence)])
+            kept = np.bincount(ends.searchsorted(later, side="right"), minlength=len(runs))
+            for run, count in zip(runs, (sizes - kept).tolist(), strict=True):
+                held[run] = _skip(held[run], count)
         yield batch[rows]
-
-        taken = np.bincount(np.searchsorted(ends, rows, side="right"), minlength=len(runs))
-        for run, count in zip(runs, taken.tolist(), strict=True):
-            held[run] = _skip(held[run], count)
 
 
 def _skip(pieces: list[pl.DataFrame], rows: int) -> list[pl.DataFrame]:

@@ -1,6 +1,7 @@
 """The `hop` command."""
 
 import gc
+import os
 import sys
 
 from hop.cli.terminal import printable
@@ -10,14 +11,25 @@ INTERRUPTED = 130
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # imports make no garbage worth the time
+    gc.disable()  # until the imports are done: they make no garbage worth the time
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle, they would spin beside the workers
     try:
-        from hop.cli.commands import app
-
-        app(prog_name="hop")
+        _run()
     except HopError as error:
         sys.exit("hop: " + printable(str(error), keep="\n"))
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
-    finally:
-        gc.freeze()  # or the exit walks every object that the imports made
+
+
+def _run() -> None:
+    import click
+
+    from hop.cli.commands import app
+
+    try:
+        app(prog_name="hop", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        raise KeyboardInterrupt from None

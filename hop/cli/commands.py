@@ -4,165 +4,122 @@ Each opens its Session before it imports Polars, so that workers start while it 
 """
 
 import contextlib
-import enum
+import functools
+import gc
 import os
 import runpy
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any, get_args
 
-import typer
-from typer import Argument, Option
+import click
+from click import Choice, Option
 
 import hop
 from hop.errors import FunctionError
 from hop.session import Session
+from hop.settings import Cluster, Mode
 from spill.errors import HopError
 
 if TYPE_CHECKING:
     from hop.cli.show import Presenter
 
-app = typer.Typer(
-    help="Pipelined MapReduce: an answer with error bars at once, and the exact one soon after.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-Format = enum.StrEnum("Format", ["table", "csv", "jsonl", "text", "parquet", "snapshots"])
-Mode = enum.StrEnum("Mode", ["pipelined", "blocking"])
-Cluster = enum.StrEnum("Cluster", ["local", "inline"])
-
-Paths = Annotated[
-    list[str] | None,
-    Argument(metavar="PATH...", help="Files, folders or patterns. - or none is standard input."),
+_OUTPUT = [
+    Option(["-o", "--output"], type=Path, metavar="DIR", help="Write part files to a new folder."),
+    Option(["--overwrite"], is_flag=True, help="Replace the output if it exists."),
+    Option(
+        ["--format"],
+        type=Choice(["table", "csv", "jsonl", "text", "parquet", "snapshots"]),
+        help="By default a live table on a terminal and CSV otherwise, or text for sort.",
+    ),
+    Option(["--every"], default="0.5", metavar="S|N%", help="Seconds or input between snapshots."),
 ]
-Encoding = Annotated[str | None, Option(help="The text's encoding, if it is not UTF-8.")]
-Out = Annotated[
-    Path | None, Option("--output", "-o", metavar="DIR", help="Write part files to a new folder.")
+_SETTINGS = [
+    Option(["--seed"], type=int, help="Picks the order in which the input is sampled."),
+    Option(["--confidence"], type=float, help="How sure the error bars are. By default 0.95."),
+    Option(["--workers"], type=int, help="Map workers. By default one for each core."),
+    Option(["--reducers"], type=int, help="Partitions of the shuffle."),
+    Option(["--mode"], type=Choice(get_args(Mode)), help="Blocking reduces only after all maps."),
+    Option(["--cluster"], type=Choice(get_args(Cluster)), help="Inline runs in this process."),
 ]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output if it exists.")]
-FormatOption = Annotated[
-    Format | None,
-    Option("--format", help="By default a live table on a terminal, and CSV otherwise."),
-]
-Every = Annotated[
-    str, Option(metavar="S|N%", help="Seconds, or share of input, between snapshots.")
-]
-Seed = Annotated[int | None, Option(help="Picks the order in which the input is sampled.")]
-Confidence = Annotated[float | None, Option(help="How sure the error bars are.  [default: 0.95]")]
-Workers = Annotated[int | None, Option(help="Map workers.  [default: one for each core]")]
-Reducers = Annotated[int | None, Option(help="Partitions of the shuffle.")]
-ModeOption = Annotated[Mode, Option(help="Blocking reduces only after every map has finished.")]
-ClusterOption = Annotated[Cluster, Option(help="Inline runs in this process, for debugging.")]
-_SETTINGS = ("seed", "confidence", "workers", "reducers", "mode", "cluster")
+_paths = click.argument("paths", nargs=-1, metavar="[PATH]...")
+_encoding = click.option("--encoding", help="The text's encoding, if it is not UTF-8.")
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print("hop", version("hop-mapreduce"))
-        raise typer.Exit
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="hop-mapreduce", message="%(prog)s %(version)s")
+def app() -> None:
+    """Pipelined MapReduce: an answer with error bars at once, and the exact one soon after."""
 
 
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    pass
+def _job_command(function: Callable[..., None]) -> click.Command:
+    """A command with the shared options, whose function runs in a Session and gets a Presenter."""
+
+    @functools.wraps(function)
+    def callback(**given: Any) -> None:
+        output, settings = (
+            {str(option.name): given.pop(str(option.name)) for option in options}
+            for options in (_OUTPUT, _SETTINGS)
+        )
+        with Session(**settings):
+            from hop.cli.show import Presenter
+
+            gc.freeze()
+            gc.enable()
+            function(Presenter(**output), **given)
+
+    command = app.command()(callback)
+    command.params += [*_OUTPUT, *_SETTINGS]
+    return command
 
 
-@app.command()
+@_job_command
+@_paths
+@click.option("-k", default=100, help="How many words. By default 100.")
+@click.option("--lower", is_flag=True, help="Count in lower case.")
+@click.option("--pattern", metavar="REGEX", help="What a word is, in place of splitting.")
+@click.option("--stop-word", "stop_words", multiple=True, help="A word to leave out. Repeatable.")
+@_encoding
 def words(
-    paths: Paths = None,
-    k: Annotated[int, Option("-k", help="How many words.")] = 100,
-    lower: Annotated[bool, Option("--lower", help="Count in lower case.")] = False,
-    pattern: Annotated[
-        str | None, Option(help="A regular expression for a word, in place of splitting.")
-    ] = None,
-    stop_word: Annotated[list[str] | None, Option(help="A word to leave out. Repeatable.")] = None,
-    encoding: Encoding = None,
-    output: Out = None,
-    overwrite: Overwrite = False,
-    format: FormatOption = None,
-    every: Every = "0.5",
-    seed: Seed = None,
-    confidence: Confidence = None,
-    workers: Workers = None,
-    reducers: Reducers = None,
-    mode: ModeOption = Mode.pipelined,
-    cluster: ClusterOption = Cluster.local,
+    presenter: "Presenter", paths: Sequence[str], k: int, encoding: str | None, **how: Any
 ) -> None:
-    """Show the commonest words."""
-    with _presenter(locals()) as presenter:
-        text = hop.read_text(_inputs(paths), encoding=encoding)
-        split = text.words(lower=lower, pattern=pattern, stop_words=stop_word or ())
-        presenter.show(split.group_by("word").agg(count=hop.count()).top(k, by="count"))
+    """Show the commonest words.
+
+    A PATH is a file, a folder or a pattern. With none, or -, read standard input.
+    """
+    split = hop.read_text(_inputs(paths), encoding=encoding).words(**how)
+    presenter.show(split.group_by("word").agg(count=hop.count()).top(k, by="count"))
 
 
-@app.command()
-def sort(
-    paths: Paths = None,
-    reverse: Annotated[bool, Option("--reverse", "-r", help="Largest first.")] = False,
-    encoding: Encoding = None,
-    output: Out = None,
-    overwrite: Overwrite = False,
-    format: Annotated[Format | None, Option("--format", help="By default, text.")] = None,
-    every: Every = "0.5",
-    seed: Seed = None,
-    workers: Workers = None,
-    reducers: Reducers = None,
-    mode: ModeOption = Mode.pipelined,
-    cluster: ClusterOption = Cluster.local,
-) -> None:
-    """Sort lines in byte order, across the part files or to standard output."""
-    with _presenter(locals()) as presenter:
-        as_text = format in (None, Format.text, Format.snapshots)
-        text = hop.read_text(_inputs(paths), encoding=encoding or ("bytes" if as_text else None))
-        presenter.show_lines(text.sort("line", descending=reverse))
+@_job_command
+@_paths
+@click.option("-r", "--reverse", is_flag=True, help="Largest first.")
+@_encoding
+def sort(presenter: "Presenter", paths: Sequence[str], reverse: bool, encoding: str | None) -> None:
+    """Sort lines in byte order, across the part files of -o or to standard output.
+
+    A PATH is a file, a folder or a pattern. With none, or -, read standard input.
+    """
+    text = hop.read_text(_inputs(paths), encoding=encoding or "bytes")
+    presenter.show_lines(text.sort("line", descending=reverse))
 
 
-@app.command(context_settings={"allow_extra_args": True})
-def run(
-    context: typer.Context,
-    script: Annotated[Path, Argument(metavar="JOB.py [-- ARG...]", help="Sets `job` to a plan.")],
-    output: Out = None,
-    overwrite: Overwrite = False,
-    format: FormatOption = None,
-    every: Every = "0.5",
-    seed: Seed = None,
-    confidence: Confidence = None,
-    workers: Workers = None,
-    reducers: Reducers = None,
-    mode: ModeOption = Mode.pipelined,
-    cluster: ClusterOption = Cluster.local,
-) -> None:
-    """Run the plan that a Python file names `job`. The file gets any ARG in sys.argv."""
-    with _presenter(locals()) as presenter:
-        presenter.show(_load_job(script, context.args))
+@_job_command
+@click.argument("script", type=Path, metavar="JOB.py")
+@click.argument("arguments", nargs=-1, metavar="[ARG]...")
+def run(presenter: "Presenter", script: Path, arguments: Sequence[str]) -> None:
+    """Run the plan that a Python file names `job`. The file finds each ARG in sys.argv."""
+    presenter.show(_load_job(script, arguments))
 
 
-@contextlib.contextmanager
-def _presenter(given: dict[str, Any]) -> Iterator["Presenter"]:
-    with Session(**{name: given.get(name) for name in _SETTINGS}):
-        from hop.cli.show import Presenter
-
-        yield Presenter(given["format"], given["every"], given["output"], given["overwrite"])
-
-
-def _inputs(paths: list[str] | None) -> list[str]:
+def _inputs(paths: Sequence[str]) -> Sequence[str]:
     if not paths and sys.stdin.isatty():
         raise HopError("name a file, a folder or a pattern to read, or pipe text in")
     return paths or ["-"]
 
 
-def _load_job(script: Path, arguments: list[str]) -> "hop.Plan":
+def _load_job(script: Path, arguments: Sequence[str]) -> "hop.Plan":
     if not script.is_file():
         raise HopError(f"{script} is not a file. Name a Python file that sets `job` to a plan")
     sys.path.insert(0, os.path.dirname(script.resolve()))

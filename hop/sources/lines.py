@@ -14,7 +14,7 @@ from hop.batches import Batch
 from hop.sources.files import File
 from hop.sources.streams import Stream, compression_of
 from spill.errors import HopError
-from spill.views import INLINE, substrings
+from spill.views import from_offsets
 
 LINE = "line"
 BYTES = "bytes"
@@ -66,7 +66,7 @@ class TextFormat:
             start += len(codecs.BOM_UTF8)
         text: bytes | memoryview = memoryview(data)[start:end]
         if not (data.isascii() or self.encoding == BYTES or self._stream_encoding):
-            text = self._decode(Page(file, offset, text)).encode()
+            text = self._to_utf8(Page(file, offset, text))
         if text and text[-1:] != b"\n":
             text = b"".join((text, b"\n"))
         return Page(file, offset, text)
@@ -84,9 +84,14 @@ class TextFormat:
             "Break it up, or leave the file out if it is not text"
         )
 
-    def _decode(self, page: Page) -> str:
+    def _to_utf8(self, page: Page) -> bytes | memoryview:
+        if self.encoding is None:
+            with contextlib.suppress(UnicodeDecodeError):
+                str(page.text, "utf-8")
+                return page.text  # encoding it again would cost more than the check did
+            return str(page.text, "utf-8", _ESCAPE).encode()
         try:
-            return str(page.text, self.encoding or "utf-8", "strict" if self.encoding else _ESCAPE)
+            return str(page.text, self.encoding).encode()
         except UnicodeDecodeError as error:
             place = self.place(page, error.object.count(b"\n", 0, error.start))
             byte = error.object[error.start]
@@ -117,13 +122,14 @@ class Lines(Batch):
         return lines
 
     def frame(self) -> pl.DataFrame:
-        text = self.text(padding=bytes(INLINE))
+        text = self.text()
         data = np.frombuffer(text, np.uint8)
         ends = np.flatnonzero(data == _LINE_FEED)
-        starts = np.concatenate([[0], ends + 1])[:-1]
-        lengths = ends - starts - (data[ends - 1] == _RETURN)
+        offsets = np.zeros(2 * len(ends) + 1, np.int64)  # of each line and then of its ending
+        offsets[1::2] = ends - (data[ends - 1] == _RETURN) if b"\r" in text else ends
+        offsets[2::2] = ends + 1
         dtype = pl.Binary if self._format.encoding == BYTES else pl.String
-        frame = substrings(text, starts, lengths, dtype).to_frame(LINE)
+        frame = from_offsets(offsets, text, dtype).gather_every(2).to_frame(LINE)
         if self._format.file_column:
             names = pl.Series([_printable(page.file.name) for page in self._pages], dtype=pl.String)
             pages = np.repeat(np.arange(len(names)), self._line_counts())

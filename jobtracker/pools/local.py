@@ -24,7 +24,13 @@ MAX_REDUCERS = 16
 _PATIENCE = 10.0
 _ONE_THREAD = ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS")
 # Each batch needs the buffers that the last one freed. Giving them back costs a fault a page.
-_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
+_KEEP_MEMORY = {
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    "NUMPY_MADVISE_HUGEPAGE": "0",
+    "_RJEM_MALLOC_CONF": "dirty_decay_ms:5000,muzzy_decay_ms:0",  # Polars' allocator
+}
 
 
 class LocalPool:
@@ -40,8 +46,8 @@ class LocalPool:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,
-            env=_KEEP_MEMORY
-            | dict(os.environ)
+            env=dict(os.environ)
+            | _KEEP_MEMORY
             | dict.fromkeys(_ONE_THREAD, "1")
             | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             start_new_session=True,  # Ctrl-C is for the client to handle

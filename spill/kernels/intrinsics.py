@@ -43,10 +43,18 @@ def load(builder: Any, address: Any) -> Any:
     return _read(builder, address, _WORD)
 
 
-@_binary
-def store(builder: Any, address: Any, value: Any) -> Any:
-    builder.store(value, builder.inttoptr(address, _WORD.as_pointer()), align=1)
-    return value
+@_unary
+def prefetch(builder: Any, address: Any) -> Any:
+    pointer, flag = builder.inttoptr(address, _BYTE.as_pointer()), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [pointer.type, flag, flag, flag])
+    function = builder.module.declare_intrinsic("llvm.prefetch", fnty=kind)
+    builder.call(function, [pointer, flag(0), flag(3), flag(1)])  # read, keep, data
+    return address
+
+
+@intrinsic
+def address_of(_typing: Any, pointer: Any) -> Any:
+    return INT(pointer), lambda _context, builder, _kinds, values: builder.ptrtoint(*values, _WORD)
 
 
 @_unary
@@ -56,13 +64,6 @@ def whitespace_bits(builder: Any, address: Any) -> Any:
     control = builder.icmp_unsigned("<", builder.sub(block, _each(9)), _each(5))
     space = builder.icmp_unsigned("==", block, _each(32))
     return builder.bitcast(builder.or_(control, space), _WORD)
-
-
-@_unary
-def newline_bits(builder: Any, address: Any) -> Any:
-    """One bit for each of the 64 bytes at the address, set for a line feed."""
-    found = builder.icmp_unsigned("==", _read(builder, address, _BLOCK), _each(10))
-    return builder.bitcast(found, _WORD)
 
 
 @_unary

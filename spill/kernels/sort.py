@@ -1,8 +1,7 @@
-"""A stable merge sort of Arrow string views that makes use of sorted runs in its input.
+"""A stable multikey quicksort of Arrow string views (Bentley and Sedgewick, 1997).
 
-Each row carries an offset-value code (Conner, 1977): how far it agrees with the row before it,
-and its bytes from there. Most comparisons are then of two integers, however long a prefix the
-strings share. A smaller code means a smaller string, and 0 means an equal one.
+Each row carries seven bytes of its string as an integer key. Rows are partitioned by key without
+a branch, and only those that tie go back to their strings for the next seven.
 """
 
 from typing import Any
@@ -11,61 +10,8 @@ import numba
 
 from spill.kernels.intrinsics import INT, INTS, inline, load, low_bytes, shift_right, swap_bytes
 
-_CHUNK = 6  # bytes in a code, which leaves 3 bits for their number and 12 for the offset
-_VALUE_BITS = 8 * _CHUNK + 3
-_MAX_OFFSET = 4095
-_FAR = 1  # the code of strings that agree past the last offset a code can name
-
-
-@inline
-def _chunk(strings: Any, row: int, offset: int) -> int:
-    """A chunk of a string as an integer that sorts as it does. Reads nothing past its buffer."""
-    address, length = strings[2 * row], strings[2 * row + 1]
-    start = offset * _CHUNK
-    safe = min(start, max(length - 8, 0))
-    size = min(length - start, _CHUNK)
-    word = low_bytes(shift_right(load(address + safe), 8 * (start - safe) & 63), size)
-    return shift_right(swap_bytes(word), 64 - _VALUE_BITS) | size
-
-
-@inline
-def _compare(strings: Any, left: int, right: int, offset: int) -> tuple[bool, int]:
-    """Whether `right` goes first, and the later one's code. Both agree before `offset`."""
-    while True:
-        a, b = _chunk(strings, left, offset), _chunk(strings, right, offset)
-        if a != b:
-            code = (_MAX_OFFSET - offset) << _VALUE_BITS | max(a, b)
-            return b < a, code if offset < _MAX_OFFSET else _FAR
-        if a & 7 < _CHUNK:
-            return False, 0
-        offset += 1
-
-
-@inline
-def _first_code(strings: Any, row: int) -> int:
-    """The code of a run's first row, against a string that is before all others."""
-    return _MAX_OFFSET << _VALUE_BITS | _chunk(strings, row, 0)
-
-
-@inline
-def _merge(strings: Any, source: Any, target: Any, low: int, middle: int, high: int) -> None:
-    """Merge two neighbouring runs of (code, row) pairs."""
-    left, right, out = low, middle, low
-    while left < middle and right < high:
-        a, b = source[2 * left], source[2 * right]
-        take_right = b < a
-        if a == b and a != 0:
-            offset = _MAX_OFFSET - (a >> _VALUE_BITS)
-            take_right, code = _compare(
-                strings, source[2 * left + 1], source[2 * right + 1], offset
-            )
-            source[2 * (left if take_right else right)] = code
-        taken = left + (right - left) * take_right
-        target[2 * out], target[2 * out + 1] = min(a, b), source[2 * taken + 1]
-        left, right, out = left + 1 - take_right, right + take_right, out + 1
-    rest = left if left < middle else right
-    for index in range(2 * (high - out)):
-        target[2 * out + index] = source[2 * rest + index]
+_CHUNK = 7
+_FEW = 12  # rows that are quicker to rank than to partition
 
 
 @inline
@@ -80,35 +26,108 @@ def _locate(views: int, buffers: Any, rows: int, strings: Any) -> None:
 
 
 @inline
-def _find_runs(strings: Any, rows: int, pairs: Any, bounds: Any) -> int:
-    runs = 0
-    for row in range(rows):
-        descends, code = _compare(strings, row - 1, row, 0) if row else (True, 0)
-        if descends:
-            bounds[runs], code = row, _first_code(strings, row)
-            runs += 1
-        pairs[2 * row], pairs[2 * row + 1] = code, row
-    bounds[runs] = rows
-    return runs
+def _key(strings: Any, row: int, depth: int) -> int:
+    """The bytes from `depth` on, then their number. Reads nothing past the string's buffer."""
+    address, length = strings[2 * row], strings[2 * row + 1]
+    safe = min(depth, max(length - 8, 0))
+    size = min(length - depth, _CHUNK)
+    word = low_bytes(shift_right(load(address + safe), 8 * (depth - safe) & 63), size)
+    return shift_right(swap_bytes(word), 5) | size
 
 
-@numba.cfunc(INT(INT, INTS, INT, INTS, INTS, INTS, INTS), error_model="numpy")
-def kernel(
-    views: int, buffers: Any, rows: int, strings: Any, source: Any, target: Any, order: Any
+@inline
+def _push(stack: Any, top: int, low: int, high: int, depth: int) -> int:
+    """Note a range that is still to sort, unless it has a single row."""
+    stack[top], stack[top + 1], stack[top + 2] = low, high, depth
+    return top + 3 * (high - low > 1)
+
+
+@inline
+def _deepen(
+    strings: Any, keys: Any, order: Any, stack: Any, top: int, low: int, high: int, depth: int
 ) -> int:
-    """Fill `order` with the rows' sorted order. It has rows + 1 slots, the workspaces 2 * rows."""
+    """Give rows that tie their next keys, unless their strings have ended."""
+    if high - low < 2 or keys[low] & 7 < _CHUNK:
+        return top
+    for at in range(low, high):
+        keys[at] = _key(strings, order[at], depth + _CHUNK)
+    return _push(stack, top, low, high, depth + _CHUNK)
+
+
+@inline
+def _rank(keys: Any, order: Any, spare: Any, low: int, high: int) -> None:
+    for at in range(high - low):
+        spare[at], spare[_FEW + at] = keys[low + at], order[low + at]
+    for at in range(high - low):
+        key, place = spare[at], low
+        for other in range(high - low):
+            place += spare[other] < key + (other < at)
+        keys[place], order[place] = key, spare[_FEW + at]
+
+
+@inline
+def _pivot(keys: Any, low: int, high: int, chance: int) -> int:
+    """The median of three keys, from places that no input can plan for."""
+    third = (high - low) // 3
+    first = low + ((chance & 0xFFFF) * third >> 16)
+    a, b, c = keys[first], keys[first + third], keys[first + 2 * third]
+    return max(min(a, b), min(max(a, b), c))
+
+
+@inline
+def _partition(
+    keys: Any, order: Any, spare: Any, ties: Any, low: int, high: int, pivot: int
+) -> tuple[int, int]:
+    """Arrange the range as less, equal and greater. Return where the equal start and end."""
+    less, equal, greater = low, 0, 0
+    for at in range(low, high):
+        key, row = keys[at], order[at]
+        keys[less], order[less] = key, row
+        spare[2 * greater], spare[2 * greater + 1] = key, row
+        ties[equal] = row
+        less += key < pivot
+        equal += key == pivot
+        greater += key > pivot
+    for at in range(equal):
+        keys[less + at], order[less + at] = pivot, ties[at]
+    for at in range(greater):
+        keys[high - greater + at], order[high - greater + at] = spare[2 * at], spare[2 * at + 1]
+    return less, less + equal
+
+
+@numba.cfunc(INT(INT, INTS, INT, *[INTS] * 6), error_model="numpy")
+def kernel(
+    views: int,
+    buffers: Any,
+    rows: int,
+    order: Any,
+    keys: Any,
+    ties: Any,
+    strings: Any,
+    spare: Any,
+    stack: Any,
+) -> int:
+    """Fill `order` with the rows in sorted order. The arrays after it are workspace.
+
+    `keys` and `ties` have a slot for each row, and the last three have two, plus 32.
+    """
     _locate(views, buffers, rows, strings)
-    bounds = order
-    runs = _find_runs(strings, rows, source, bounds)
-    while runs > 1:
-        for run in range(0, runs, 2):
-            _merge(
-                strings, source, target, bounds[run], bounds[run + 1], bounds[min(run + 2, runs)]
-            )
-            bounds[run >> 1] = bounds[run]
-        runs = (runs + 1) >> 1
-        bounds[runs] = rows
-        source, target = target, source
     for row in range(rows):
-        order[row] = source[2 * row + 1]
+        keys[row], order[row] = _key(strings, row, 0), row
+    top, chance = _push(stack, 0, 0, rows, 0), views
+    while top:
+        top -= 3
+        low, high, depth = stack[top], stack[top + 1], stack[top + 2]
+        if high - low <= _FEW:
+            _rank(keys, order, spare, low, high)
+            for at in range(low + 1, high + 1):
+                if at == high or keys[at] != keys[low]:
+                    top, low = _deepen(strings, keys, order, stack, top, low, at, depth), at
+        else:
+            chance = chance * 0x5851F42D4C957F2D + 1
+            pivot = _pivot(keys, low, high, shift_right(chance, 48))
+            start, end = _partition(keys, order, spare, ties, low, high, pivot)
+            top = _push(stack, top, end, high, depth)
+            top = _deepen(strings, keys, order, stack, top, start, end, depth)
+            top = _push(stack, top, low, start, depth)
     return 0
