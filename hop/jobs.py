@@ -15,27 +15,31 @@ from hop.operations import Aggregation, MapReduce, Sort, Top
 from hop.output import Output
 from hop.reducers.classic import ClassicReducer
 from hop.reducers.collect import ByPosition, Collector
-from hop.reducers.pairs import ByPair, EmitPairs, order_column
-from hop.reducers.sort import ByRange, Merger, SampleKeys
+from hop.reducers.pairs import ByPair, EmitPairs, concat_pairs, order_column
+from hop.reducers.sort import ByRange, FrameMerger, LineMerger, LinesByRange, SampleKeys
 from hop.reducers.totals import ByKey, Estimator, Grouping, Tally, Totaller
 from hop.settings import Settings
 from hop.sources.dataset import Dataset, Split, glimpse
 from hop.sources.layout import BATCH_BYTES, Grain
+from hop.sources.lines import LINE
+from hop.sources.text import TextFiles
 from hop.stages import Stage, schema_after
 from hop.steps import Step, Steps
 from hop.words import COUNT_KERNEL, WORD, CountWords, Words
 from jobtracker.events import Cadence, Cut, JobSpec, Progress
 from jobtracker.tracker import JobTracker
+from spill.frame_runs import FrameRuns
+from spill.line_runs import LineRuns
 from spill.native import Kernel, load_kernel
 from spill.order import SORT_KERNEL, Order
 from spill.partition import choose_splitters
 from spill.store import Store
-from tasktracker.protocols import MapProgram, Reducer, Shuffle
+from tasktracker.protocols import MapOutput, MapProgram, Reducer, Shuffle
 
 SMALL_INPUT = 1 << 20
 """Below this, neither a kernel nor a second reducer pays for itself."""
-SORT_TASK_BYTES = 6 * BATCH_BYTES
-BUFFER_BYTES = 48 << 20
+SORT_TASK_BYTES = 2 * BATCH_BYTES
+BUFFER_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class Job:
     reducer: Callable[[Output, int, Store], Reducer]
     output: Output
     cadence: Cadence | None = None
+    emit: Callable[[Batch], MapOutput] | None = None
+    """In place of steps, for a shuffle that takes batches as the source gives them."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,9 @@ class Engine:
 
     def run(self, job: Job) -> Updates:
         courier, sampling = self.tracker.pool.courier, job.split.sampling
-        program = MapProgram(job.split.source, Steps(job.steps), job.shuffle, BUFFER_BYTES)
+        program = MapProgram(
+            job.split.source, job.emit or Steps(job.steps), job.shuffle, BUFFER_BYTES
+        )
         spec = JobSpec(
             courier.pack(program),
             courier.pack(partial(job.reducer, job.output)),
@@ -145,25 +153,39 @@ class Planner:
         return None
 
     def _classic(self, job: MapReduce) -> Job:
-        order = Order(order_column, kernel=self._kernel(SORT_KERNEL))
+        runs = FrameRuns(Order(order_column, kernel=self._kernel(SORT_KERNEL)), concat_pairs)
         steps, partitions = [*self.stage.before, EmitPairs(job)], self._partitions
-        shuffle, reducer = ByPair(job, order, partitions), partial(ClassicReducer, job, order)
+        shuffle, reducer = ByPair(job, runs, partitions), partial(ClassicReducer, job, runs)
         split = self._split(sampled=True)
         return Job(split, steps, partitions, shuffle, reducer, self.output, self.cadence)
 
     def _sort(self, sort: Sort) -> Job:
-        order = Order(sort.keys, sort.descending, self._kernel(SORT_KERNEL))
-        partitions, splitters = self._partitions, None
-        if partitions > 1:
-            sampler = self._collect(
-                glimpse(self.dataset, self.engine.settings.seed), SampleKeys(sort)
-            )
-            keys = self.engine.finish(replace(sampler, output=Output(), cadence=None)).table
-            splitters = None if keys is None else choose_splitters(keys, order, partitions)
+        splitters = self._splitters(sort)
         split = self._split(sampled=False, largest_task=SORT_TASK_BYTES)
-        shuffle, reducer = ByRange(order, splitters), partial(Merger, order)
-        steps = self.stage.before
-        return Job(split, steps, partitions, shuffle, reducer, self.output, self.cadence)
+        job = partial(Job, split, self.stage.before, self._partitions)
+        if (dtype := self._raw_lines(sort)) is not None:
+            lines = LineRuns.load()
+            marks = [] if splitters is None else splitters.to_series().cast(pl.Binary).to_list()
+            shuffle, merger = LinesByRange(lines, marks), partial(LineMerger, dtype, lines)
+            return job(shuffle, merger, self.output, self.cadence, shuffle.emit)
+        runs = FrameRuns(Order(sort.keys, sort.descending, self._kernel(SORT_KERNEL)))
+        return job(ByRange(runs, splitters), partial(FrameMerger, runs), self.output, self.cadence)
+
+    def _raw_lines(self, sort: Sort) -> pl.DataType | None:
+        """The type of the lines, if those of large files are sorted just as they are."""
+        dataset = self.dataset
+        if not isinstance(dataset, TextFiles) or self.stage.before or dataset.size < SMALL_INPUT:
+            return None
+        by_line = list(sort.descending) == [False] and sort.by[0].meta.eq(pl.col(LINE))
+        return dataset.schema[LINE] if by_line and len(dataset.schema) == 1 else None
+
+    def _splitters(self, sort: Sort) -> pl.DataFrame | None:
+        if self._partitions == 1:
+            return None
+        sampler = self._collect(glimpse(self.dataset, self.engine.settings.seed), SampleKeys(sort))
+        keys = self.engine.finish(replace(sampler, output=Output(), cadence=None)).table
+        order = Order(sort.keys, sort.descending)
+        return None if keys is None else choose_splitters(keys, order, self._partitions)
 
     def _collect(self, split: Split, *last_steps: Step) -> Job:
         partitions = self.engine.settings.reducers or max(1, min(self._partitions, split.units))

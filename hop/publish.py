@@ -14,6 +14,7 @@ import polars as pl
 from hop.formats import FORMATS, Format
 from hop.sources.files import STDIN, is_pattern, split_pattern
 from spill.errors import HopError
+from spill.line_runs import Text
 from tasktracker.scratch import Scratch
 
 
@@ -25,7 +26,7 @@ class ToParts:
     """No rows, so that an empty part file still has its header or schema."""
 
     def write(self, batches: Iterable[pl.DataFrame], partition: int) -> tuple[str, int]:
-        name, rows = f"part-{partition:05}{self.file_format.suffix}", 0
+        name, rows = self._name(partition), 0
 
         def counted() -> Iterator[pl.DataFrame]:
             nonlocal rows
@@ -38,6 +39,18 @@ class ToParts:
         with open(self.folder / name, "wb") as file:
             self.file_format.write(counted(), file)
         return name, rows
+
+    def write_text(self, texts: Iterable[Text], partition: int) -> tuple[str, int]:
+        """For rows that are already in this format."""
+        name, rows = self._name(partition), 0
+        with open(self.folder / name, "wb") as file:
+            for text in texts:
+                file.write(text.data)
+                rows += text.lines
+        return name, rows
+
+    def _name(self, partition: int) -> str:
+        return f"part-{partition:05}{self.file_format.suffix}"
 
 
 @dataclass(frozen=True)

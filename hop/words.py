@@ -100,7 +100,7 @@ class CountWords(Step):
             workspace = np.empty((2, _WORKSPACE), np.int64)
             distinct = self.kernel(data, size, *workspace, slots, self._bits, views, counts)
             if distinct >= 0:
-                return from_views(views[: 2 * distinct], text, pl.String), pl.Series(
+                return from_views(views[: 2 * distinct], text, pl.String()), pl.Series(
                     counts[:distinct]
                 )
             self._bits += 1

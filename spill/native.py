@@ -21,7 +21,12 @@ from pathlib import Path
 from typing import Any
 
 _SYMBOL = "hop_kernel"
-_SHARED_SOURCES = (__name__, "spill.kernels.intrinsics")
+_SHARED_SOURCES = (
+    __name__,
+    "spill.kernels.intrinsics",
+    "spill.kernels.quicksort",
+    "spill.line_runs",
+)
 
 
 @dataclass(frozen=True)

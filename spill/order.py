@@ -38,7 +38,12 @@ class Order:
 
 def _argsort_strings(kernel: Kernel, strings: pl.Series) -> NDArray[np.int64]:
     rows, views = len(strings), Views.of(strings)
-    order = np.empty(rows, np.int64)
-    workspace = [np.empty(size, np.int64) for size in (rows, rows, *[2 * rows + 32] * 3)]
-    kernel(views.address, views.buffers, rows, order, *workspace)
+    order, *rest = sort_workspace(rows)
+    kernel(views.address, views.buffers, rows, order, *rest)
     return order
+
+
+def sort_workspace(rows: int) -> list[NDArray[np.int64]]:
+    """The arrays that a kernel's quicksort needs. The first ends up holding the order."""
+    pairs = 2 * rows + 32
+    return [np.empty(size, np.int64) for size in (rows, pairs, rows, rows, pairs, pairs)]

@@ -28,9 +28,12 @@ def by_number(batch: pl.DataFrame, numbers: pl.Series, partitions: int) -> Parti
 
 
 def choose_splitters(sample: pl.DataFrame, order: Order, partitions: int) -> pl.DataFrame:
-    """Keys that cut the sampled keys into equal ranges."""
-    ranks = np.arange(1, partitions) * sample.height // partitions
-    return sample[order.argsort(sample)[ranks]]
+    """Keys that cut the sampled keys into ranges of equal weight. A long string weighs more."""
+    sample = sample[order.argsort(sample)]
+    texts = pl.col(pl.String, pl.Binary).cast(pl.Binary).bin.size()
+    weights = sample.select(pl.sum_horizontal(pl.repeat(16, pl.len(), dtype=pl.Int64), texts))
+    total = weights.to_series().to_numpy().cumsum()
+    return sample[total.searchsorted(np.arange(1, partitions) * total[-1] / partitions)]
 
 
 def by_range(batch: pl.DataFrame, order: Order, splitters: pl.DataFrame) -> Partitioned:

@@ -26,14 +26,14 @@ class Views:
         return cls(views.address + 16 * array.offset, addresses, array)
 
 
-def from_views(views: NDArray[np.int64], data: bytes, dtype: type[pl.DataType]) -> pl.Series:
+def from_views(views: NDArray[np.int64], data: bytes, dtype: pl.DataType) -> pl.Series:
     """A column over `data`, from two integers a row. A String column's must be valid UTF-8."""
     kind = pa.string_view() if dtype == pl.String else pa.binary_view()
     buffers = [None, pa.py_buffer(views), pa.py_buffer(data)]
     return pl.Series(pa.Array.from_buffers(kind, len(views) // 2, buffers))
 
 
-def from_offsets(offsets: NDArray[np.int64], data: bytes, dtype: type[pl.DataType]) -> pl.Series:
+def from_offsets(offsets: NDArray[np.int64], data: bytes, dtype: pl.DataType) -> pl.Series:
     """A column over `data`, with a row between each offset and the next."""
     kind = pa.large_string() if dtype == pl.String else pa.large_binary()
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]

@@ -1,11 +1,10 @@
 """The task thread's half of a map task: read, apply the map step, fill buffers."""
 
-import polars as pl
-
 from spill.blocks import weigh
 from tasktracker.context import counting
 from tasktracker.job import Job
 from tasktracker.messages import Commit, Continues, Delivered, Mapped, RunAttempt
+from tasktracker.protocols import MapOutput
 from tasktracker.spill_thread import SpillThread
 
 
@@ -15,7 +14,7 @@ def run_map_task(job: Job, run: RunAttempt, spill_thread: SpillThread) -> None:
     if reading.resume is not None:
         job.report(Continues(attempt, reading.resume))
 
-    buffer: list[pl.DataFrame] = []
+    buffer: list[MapOutput] = []
     size = 0
     with counting() as counters:
         for batch in reading.batches:
@@ -24,9 +23,9 @@ def run_map_task(job: Job, run: RunAttempt, spill_thread: SpillThread) -> None:
                 buffer, size = [], 0
             with job.user_code():
                 output = program.step(batch)
-            if output is not None and output.height:
+            if output is not None and len(output):
                 buffer.append(output)
-                size += weigh(output)
+                size += len(output) if isinstance(output, bytes) else weigh(output)
 
     commit = Commit(attempt, reading.share, ends_unit=reading.resume is None)
     spill_thread.spill(job, attempt, buffer, then=Delivered(commit, dict(counters)))

@@ -27,12 +27,14 @@ class Source(Protocol):
     def read(self, unit: int, position: Position) -> Reading: ...
 
 
+MapOutput = pl.DataFrame | bytes
+"""What a map step makes of a batch."""
+
+
 class Shuffle(Protocol):
     """The job's part in the spill thread."""
 
-    def split(
-        self, task: Task, batches: Sequence[pl.DataFrame]
-    ) -> Iterable[tuple[int, Iterable[bytes]]]:
+    def split(self, task: Task, batches: Sequence[Any]) -> Iterable[tuple[int, Iterable[bytes]]]:
         """Combine, partition and sort a buffer into the blocks for each partition."""
 
     def merge(self, spills: Sequence[SpillFile]) -> Iterable[bytes]:
@@ -50,7 +52,7 @@ class Reducer(Protocol):
 @dataclass(frozen=True)
 class MapProgram:
     source: Source
-    step: Callable[[Any], pl.DataFrame | None]
+    step: Callable[[Any], MapOutput | None]
     shuffle: Shuffle
     buffer_bytes: int
 

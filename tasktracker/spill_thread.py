@@ -5,7 +5,6 @@ import time
 from collections import Counter
 from dataclasses import dataclass, replace
 
-import polars as pl
 import zmq
 
 from spill.files import size_of
@@ -16,6 +15,7 @@ from spill.sockets import Context, Mailbox
 from spill.store import Store
 from tasktracker.job import Job
 from tasktracker.messages import Delivered
+from tasktracker.protocols import MapOutput
 
 CREDIT_BYTES = 64 << 20
 """What one worker may have unacknowledged for one job, shared between the partitions."""
@@ -27,7 +27,7 @@ _TICK_MS = 500
 class _Buffer:
     job: Job
     attempt: Attempt
-    batches: list[pl.DataFrame]
+    batches: list[MapOutput]
     then: Delivered | None
 
 
@@ -41,7 +41,7 @@ class SpillThread(threading.Thread):
         self._room = threading.Semaphore(_BUFFERS)
 
     def spill(
-        self, job: Job, attempt: Attempt, batches: list[pl.DataFrame], then: Delivered | None = None
+        self, job: Job, attempt: Attempt, batches: list[MapOutput], then: Delivered | None = None
     ) -> None:
         """Hand over a buffer. With an attempt's last comes what to report once all are in."""
         self._room.acquire()

@@ -34,15 +34,15 @@ class Moments:
     total: str
     """The column that holds all that has been seen, in sampled units or not."""
 
-    def of_unit(self, size: float | None) -> list[pl.Expr]:
-        """The columns for one unit's totals. With no size, the unit is not part of the sample."""
-        total = pl.col(self.total) * int(size is not None)
-        rate = total / (size or 1.0)
+    def of_units(self, size: pl.Expr) -> list[pl.Expr]:
+        """The columns for rows that are each one unit's total. Size 0 is outside the sample."""
+        total = pl.col(self.total) * (size > 0)
+        rate = (total / size).fill_nan(0.0)
         extreme = pl.when(total != 0).then(rate)
         return self._named(
             sampled=total,
             seen=(total != 0).cast(pl.UInt32),
-            weight=(total != 0) * (size or 0.0) ** 2,
+            weight=(total != 0) * size**2,
             mean=rate,
             spread=pl.lit(0.0),
             least=extreme,

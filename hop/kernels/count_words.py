@@ -147,7 +147,9 @@ def kernel(
         short = _stage(text, edges, words, staged)
         for at in range(0, 3 * words, 3):
             if at + 3 * _AHEAD < 3 * words:
-                prefetch(address_of(slots) + 4 * shift_right(staged[at + 3 * _AHEAD + 2], 64 - bits))
+                prefetch(
+                    address_of(slots) + 4 * shift_right(staged[at + 3 * _AHEAD + 2], 64 - bits)
+                )
             word = staged[at], staged[at + 1], staged[at + 2]
             known = _count(text, word, at >= 3 * short, table, known)
         edges[0] = edges[max(found - 1, 0)]

@@ -1,6 +1,6 @@
 """The reduce side of `map_reduce`: merge sorted runs and call the reducer on each group."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import Any
@@ -12,14 +12,12 @@ from hop.columns import flatten, to_column
 from hop.errors import USER_FAULTS, FunctionError, brief, name_function
 from hop.operations import KEY_AND_VALUE, MapReduce
 from hop.output import Output
-from hop.reducers.pairs import GROUP, ORDER, VALUES, concat, explain_pair, keys_of
+from hop.reducers.pairs import GROUP, ORDER, VALUES, explain_pair, keys_of
+from hop.reducers.sort import Merger
 from hop.values import IMMUTABLE, detach
 from spill.blocks import slices
-from spill.files import SpillFile
-from spill.order import Order
-from spill.runs import MergeTree
+from spill.frame_runs import FrameRuns
 from spill.store import Store
-from tasktracker.messages import Commit
 
 _DECODED_BYTES = 1 << 20  # as Python objects this is several times more
 _OUTPUT_ROWS = 1 << 16
@@ -83,21 +81,17 @@ class _Groups:
         self._next = None
 
 
-class ClassicReducer:
+class ClassicReducer(Merger[pl.DataFrame]):
     """A snapshot runs the reducer on values decoded afresh, so it cannot change a later result."""
 
     def __init__(
-        self, job: MapReduce, order: Order, output: Output, partition: int, store: Store
+        self, job: MapReduce, runs: FrameRuns, output: Output, partition: int, store: Store
     ) -> None:
-        self._job, self._output, self._partition = job, output, partition
-        self._runs = MergeTree(order, store, concat)
-
-    def fold(self, commit: Commit, spills: Sequence[SpillFile]) -> None:
-        for run in spills:
-            self._runs.add(run)
+        super().__init__(runs, output, partition, store)
+        self._job = job
 
     def extract(self, final: bool) -> object:
-        batches = self._runs.read(consume=final)
+        batches = self._tree.read(consume=final)
         chunks = (_decode(piece) for batch in batches for piece in slices(batch, _DECODED_BYTES))
         return self._output.deliver(self._reduce(_Groups(chunks)), self._partition, final)
 

@@ -24,15 +24,14 @@ from hop.steps import Step, position
 from hop.values import IMMUTABLE, detach
 from spill.errors import HopError
 from spill.files import SpillFile
+from spill.frame_runs import FrameRuns
 from spill.names import Task
-from spill.order import Order
 from spill.partition import by_number
-from spill.runs import merge_runs, write_run
 
 ORDER, GROUP, KEY, VALUES, ROUTE = "order", "group", "key", "values", "route"
 """Rows sort by ORDER. GROUP is there only with `group_by`, and KEY is null if ORDER spells it."""
 
-concat = functools.partial(columns.concat, exact=True)
+concat_pairs = functools.partial(columns.concat, exact=True)
 
 
 def order_column(batch: pl.DataFrame) -> pl.DataFrame:
@@ -163,25 +162,23 @@ def _route_numbers(routes: list[Any]) -> pl.Series:
 @dataclass(frozen=True)
 class ByPair:
     job: MapReduce
-    order: Order
+    runs: FrameRuns
     partitions: int
 
     def split(
         self, task: Task, batches: Sequence[pl.DataFrame]
     ) -> Iterator[tuple[int, Iterator[bytes]]]:
-        batch = self.order.sort(concat(batches).rechunk())
+        batch = self.runs.order.sort(concat_pairs(batches).rechunk())
         if ROUTE in batch.columns:
             numbers = batch.drop_in_place(ROUTE)
         else:
             numbers = batch[GROUP if self.job.group_by else ORDER].hash()
         for partition, rows in by_number(batch, numbers, self.partitions):
-            yield partition, write_run([rows], self.order)
+            yield partition, self.runs.write([rows])
 
     def merge(self, spills: Sequence[SpillFile]) -> Iterator[bytes]:
-        batches = filter(len, merge_runs(spills, self.order, concat))
-        return write_run(
-            map(self._recombine, batches) if self.job.combiner else batches, self.order
-        )
+        batches = filter(len, self.runs.merge(spills))
+        return self.runs.write(map(self._recombine, batches) if self.job.combiner else batches)
 
     def _recombine(self, batch: pl.DataFrame) -> pl.DataFrame:
         rows = zip(batch[ORDER].to_list(), to_values(batch[VALUES]), strict=True)

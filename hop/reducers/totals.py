@@ -21,6 +21,7 @@ from tasktracker.messages import Commit
 
 _FEWEST_TO_MERGE = 1 << 20
 _MOST_FRAMES = 1024
+_SIZE = "hop.size"
 
 
 @dataclass(frozen=True)
@@ -86,25 +87,34 @@ def _load(spills: Sequence[SpillFile]) -> list[pl.DataFrame]:
 class _Accumulator:
     """Frames of totals, merged only once they outweigh the last merge: linear time in all."""
 
-    def __init__(self, grouping: Grouping, *more: pl.Expr) -> None:
-        self._grouping, self._more = grouping, more
-        self._frames: list[pl.DataFrame] = []
-        self._unmerged_rows = 0
+    def __init__(self, grouping: Grouping, moments: Sequence[Moments] = ()) -> None:
+        self._grouping = grouping
+        self._start = [column for each in moments for column in each.of_units(pl.col(_SIZE))]
+        self._merge = [column for each in moments for column in each.merged()]
+        self._merged: list[pl.DataFrame] = []
+        self._added: list[pl.DataFrame] = []
+        self._added_rows = 0
 
     def add(self, frame: pl.DataFrame) -> None:
-        self._frames.append(frame)
-        self._unmerged_rows += frame.height
-        if self._unmerged_rows > max(_FEWEST_TO_MERGE, 3 * self._frames[0].height):
+        """Requires distinct keys."""
+        self._added.append(frame)
+        self._added_rows += frame.height
+        if self._added_rows > max(_FEWEST_TO_MERGE, 3 * sum(map(len, self._merged))):
             self.merged()
-        elif len(self._frames) > _MOST_FRAMES:
-            self._frames[1:] = [concat(self._frames[1:]).rechunk()]
+        elif len(self._added) > _MOST_FRAMES:
+            self._added = [concat(self._added).rechunk(), frame.clear()]
 
     def merged(self) -> list[pl.DataFrame]:
-        """One frame, or none if nothing was added. Each added frame has distinct keys."""
-        if len(self._frames) > 1:
-            self._frames = [self._grouping.reduce(self._frames, *self._more)]
-        self._unmerged_rows = 0
-        return list(self._frames)
+        """One frame, or none if nothing was added."""
+        if len(self._added) == 1 and not self._merged and not self._start:
+            self._merged = self._added
+        elif self._added:
+            added = concat(self._added)
+            if self._start:
+                added = added.rechunk().with_columns(self._start).drop(_SIZE)
+            self._merged = [self._grouping.reduce([*self._merged, added], *self._merge)]
+        self._added, self._added_rows = [], 0
+        return list(self._merged)
 
 
 class Totaller:
@@ -143,7 +153,7 @@ class Estimator(Totaller):
         super().__init__(grouping, output, partition, store)
         self._sampling, self._confidence = sampling, confidence
         self._moments = [Moments(total) for total in grouping.totals]
-        self._state = _Accumulator(grouping, *(e for each in self._moments for e in each.merged()))
+        self._state = _Accumulator(grouping, self._moments)
         self._sample = Sample(sampling.population)
         self._units = 0
         # The sampled unit that is being read. It is totalled before it is squared.
@@ -152,7 +162,7 @@ class Estimator(Totaller):
     def fold(self, commit: Commit, spills: Sequence[SpillFile]) -> None:
         self._units += commit.ends_unit
         if commit.attempt.task.unit < self._sampling.exact_units:
-            self._add(_load(spills), None)
+            self._add(_load(spills), size=0.0)
             return
         for frame in _load(spills):
             self._open.add(frame)
@@ -163,9 +173,9 @@ class Estimator(Totaller):
             self._sample.add(size)
             self._open, self._open_share = _Accumulator(self._grouping), 0.0
 
-    def _add(self, frames: Sequence[pl.DataFrame], size: float | None) -> None:
+    def _add(self, frames: Sequence[pl.DataFrame], size: float) -> None:
         for frame in frames:
-            self._state.add(frame.with_columns(e for m in self._moments for e in m.of_unit(size)))
+            self._state.add(frame.with_columns(pl.lit(size).alias(_SIZE)))
 
     def _frames(self, final: bool) -> list[pl.DataFrame]:
         keys, totals = self._grouping.keys, self._grouping.totals
@@ -173,4 +183,4 @@ class Estimator(Totaller):
             seen = [frame[[*keys, *totals]] for frame in self._state.merged()] + self._open.merged()
             return [self._grouping.reduce(seen)] if len(seen) > 1 else seen
         columns = [e for m in self._moments for e in m.estimate(self._sample, self._confidence)]
-        return [frame.lazy().select(*keys, *columns).collect() for frame in self._state.merged()]
+        return [frame.select(*keys, *columns) for frame in self._state.merged()]

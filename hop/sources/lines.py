@@ -19,9 +19,9 @@ from spill.views import from_offsets
 LINE = "line"
 BYTES = "bytes"
 """The encoding that leaves lines as they are."""
-LONGEST_LINE = 1 << 30
+LONGEST_LINE = 512 << 20
 _ESCAPE = "backslashreplace"
-_LINE_FEED, _RETURN = b"\n\r"
+_LINE_FEED = ord("\n")
 _FARTHEST_COUNT = 4 << 30  # past this, counting lines would hold up an error message
 
 
@@ -111,25 +111,20 @@ class Lines(Batch):
     def text(self, padding: bytes = b"") -> bytes:
         return b"".join([*(page.text for page in self._pages), padding])
 
+    def clean_text(self) -> bytes:
+        text = self.text()
+        return text.replace(b"\r\n", b"\n") if b"\r" in text else text
+
     def records(self) -> Sequence[Any]:
         if self._format.file_column:
             return super().records()
-        text = self.text()
-        if b"\r" in text:
-            text = text.replace(b"\r\n", b"\n")
+        text = self.clean_text()
         lines = text.split(b"\n") if self._format.encoding == BYTES else text.decode().split("\n")
         del lines[-1]
         return lines
 
     def frame(self) -> pl.DataFrame:
-        text = self.text()
-        data = np.frombuffer(text, np.uint8)
-        ends = np.flatnonzero(data == _LINE_FEED)
-        offsets = np.zeros(2 * len(ends) + 1, np.int64)  # of each line and then of its ending
-        offsets[1::2] = ends - (data[ends - 1] == _RETURN) if b"\r" in text else ends
-        offsets[2::2] = ends + 1
-        dtype = pl.Binary if self._format.encoding == BYTES else pl.String
-        frame = from_offsets(offsets, text, dtype).gather_every(2).to_frame(LINE)
+        frame = to_frame(self.clean_text(), self._format.schema[LINE])
         if self._format.file_column:
             names = pl.Series([_printable(page.file.name) for page in self._pages], dtype=pl.String)
             pages = np.repeat(np.arange(len(names)), self._line_counts())
@@ -149,6 +144,14 @@ class Lines(Batch):
     def _line_counts(self) -> list[int]:
         texts = (np.frombuffer(page.text, np.uint8) for page in self._pages)
         return [int(np.count_nonzero(text == _LINE_FEED)) for text in texts]
+
+
+def to_frame(text: bytes, dtype: pl.DataType) -> pl.DataFrame:
+    """The lines of a text that ends in a line feed, without copying them."""
+    ends = np.flatnonzero(np.frombuffer(text, np.uint8) == _LINE_FEED)
+    offsets = np.zeros(2 * len(ends) + 1, np.int64)  # of each line, and then of its ending
+    offsets[1::2], offsets[2::2] = ends, ends + 1
+    return from_offsets(offsets, text, dtype).gather_every(2).to_frame(LINE)
 
 
 def _printable(name: str) -> str:

@@ -43,6 +43,19 @@ def load(builder: Any, address: Any) -> Any:
     return _read(builder, address, _WORD)
 
 
+@_binary
+def store(builder: Any, address: Any, word: Any) -> Any:
+    builder.store(word, builder.inttoptr(address, _WORD.as_pointer()), align=1)
+    return address
+
+
+@_binary
+def _copy_block(builder: Any, target: Any, source: Any) -> Any:
+    block = _read(builder, source, _BLOCK)
+    builder.store(block, builder.inttoptr(target, _BLOCK.as_pointer()), align=1)
+    return target
+
+
 @_unary
 def prefetch(builder: Any, address: Any) -> Any:
     pointer, flag = builder.inttoptr(address, _BYTE.as_pointer()), ir.IntType(32)
@@ -64,6 +77,13 @@ def whitespace_bits(builder: Any, address: Any) -> Any:
     control = builder.icmp_unsigned("<", builder.sub(block, _each(9)), _each(5))
     space = builder.icmp_unsigned("==", block, _each(32))
     return builder.bitcast(builder.or_(control, space), _WORD)
+
+
+@_unary
+def newline_bits(builder: Any, address: Any) -> Any:
+    """One bit for each of the 64 bytes at the address, set for a line feed."""
+    found = builder.icmp_unsigned("==", _read(builder, address, _BLOCK), _each(10))
+    return builder.bitcast(found, _WORD)
 
 
 @_unary
@@ -92,3 +112,22 @@ def low_bytes(word: int, count: int) -> int:
     """The first `count` bytes of a word, for any count from zero up."""
     half = 4 * min(count, 8)  # shifting by 64 at once is undefined
     return word & ~(-1 << half << half)
+
+
+@inline
+def copy(target: int, source: int, size: int) -> None:
+    """Touches up to 64 bytes past `size` on both sides."""
+    _copy_block(target, source)
+    for offset in range(64, size, 64):
+        _copy_block(target + offset, source + offset)
+
+
+@inline
+def common_prefix(left: int, right: int, start: int, limit: int) -> int:
+    """How many bytes agree, knowing that `start` do. Reads up to 8 bytes past `limit`."""
+    while start < limit:
+        differences = load(left + start) ^ load(right + start)
+        if differences:
+            return min(start + (trailing_zeros(differences) >> 3), limit)
+        start += 8
+    return limit
