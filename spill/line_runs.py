@@ -96,7 +96,8 @@ class _Merge:
             out, used = np.empty(room + _PADDING, np.uint8), np.zeros(2, np.int64)
             while (status := kernel(*tree, out, room, used)) >= 0:
                 self._refill(status)
-            yield Text(out.data[: used[0]], int(used[1]))
+            if used[1]:
+                yield Text(out.data[: used[0]], int(used[1]))
 
     def _refill(self, run: int) -> None:
         cursor = self._cursors[run]

@@ -1,0 +1,85 @@
+"""The benchmarks' inputs, built once from Debian's packages into a cache folder."""
+
+import gzip
+import os
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from pathlib import Path
+
+CACHE = Path(os.environ.get("HOP_DATA", Path.home() / ".cache" / "hop-experiments"))
+
+
+def cached(name: str) -> Callable[[Callable[[Path], None]], Callable[[], Path]]:
+    """Make a function that fills a path into one that returns the path, filled."""
+
+    def decorate(build: Callable[[Path], None]) -> Callable[[], Path]:
+        @wraps(build)
+        def get() -> Path:
+            if not (CACHE / name).exists():
+                print(f"building {CACHE / name}", flush=True)
+                CACHE.mkdir(parents=True, exist_ok=True)
+                with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+                    build(Path(folder, name))
+                    Path(folder, name).rename(CACHE / name)
+            return CACHE / name
+
+        return get
+
+    return decorate
+
+
+@contextmanager
+def _debian(package: str, member: str) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["apt-get", "download", "-qq", package], cwd=folder, check=True)
+        subprocess.run(["dpkg", "-x", *Path(folder).glob("*.deb"), folder], check=True)
+        yield Path(folder, member)
+
+
+def _linux_files() -> Iterator[tuple[str, bytes]]:
+    """The UTF-8 files without NUL, in the order of the archive."""
+    package = _debian("linux-source-6.1", "usr/src/linux-source-6.1.tar.xz")
+    with package as path, tarfile.open(path, "r|xz") as archive:
+        for member in archive:
+            if member.isfile() and (file := archive.extractfile(member)):
+                data = file.read()
+                if b"\0" not in data and data.decode(errors="ignore").encode() == data:
+                    yield member.name, data
+
+
+@cached("linux.txt")
+def linux(path: Path) -> None:
+    with open(path, "wb") as corpus:
+        corpus.writelines(data for _name, data in _linux_files())
+
+
+@cached("linux-tree")
+def linux_tree(path: Path) -> None:
+    """Without hidden names, so that every engine reads the same files."""
+    for name, data in _linux_files():
+        if not any(part.startswith((".", "_")) for part in Path(name).parts):
+            (path / name).parent.mkdir(parents=True, exist_ok=True)
+            (path / name).write_bytes(data)
+
+
+@cached("linux.txt.gz")
+def linux_gzip(path: Path) -> None:
+    with open(linux(), "rb") as plain, gzip.open(path, "wb", compresslevel=1) as packed:
+        shutil.copyfileobj(plain, packed)
+
+
+@cached("prose.txt")
+def prose(path: Path) -> None:
+    """The GCIDE dictionary, without its few bytes that are not UTF-8."""
+    with _debian("dict-gcide", "usr/share/dictd/gcide.dict.dz") as packed:
+        path.write_text(gzip.decompress(packed.read_bytes()).decode(errors="ignore"), "utf-8")
+
+
+@cached("tiny.txt")
+def tiny(path: Path) -> None:
+    path.write_bytes(prose().read_bytes()[:1024])

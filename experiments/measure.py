@@ -1,0 +1,110 @@
+"""Timing whole processes, taking turns so that a noisy machine treats all alike."""
+
+import contextlib
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+WORKERS = 2
+SETTLE_SECONDS = 3
+"""A virtual machine takes freed memory back, so a run straight after another has a head start."""
+
+Command = Sequence[str | Path]
+
+
+def hop(*arguments: str | Path) -> Command:
+    return [Path(sys.executable).with_name("hop"), *arguments, "--workers", str(WORKERS)]
+
+
+def program(name: str, *arguments: str | Path) -> Command:
+    return [sys.executable, "-P", Path(__file__).parent / "programs" / f"{name}.py", *arguments]
+
+
+def offline(command: Command) -> Command:
+    """In a network namespace with loopback alone."""
+    return ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *command]
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    lines: list[tuple[float, str]]
+    """What it printed, and when."""
+
+    @property
+    def output(self) -> str:
+        return "".join(line for _when, line in self.lines)
+
+
+def run(command: Command) -> Run:
+    began = time.perf_counter()
+    with _start(command, subprocess.PIPE) as process:
+        assert process.stdout
+        lines = [(time.perf_counter() - began, line.decode()) for line in process.stdout]
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return Run(time.perf_counter() - began, lines)
+
+
+def race(
+    commands: Mapping[str, Command], rounds: int, before: Callable[[str], None] = lambda _: None
+) -> dict[str, list[Run]]:
+    runs: dict[str, list[Run]] = {name: [] for name in commands}
+    for _ in range(rounds):
+        for name, command in commands.items():
+            before(name)
+            time.sleep(SETTLE_SECONDS)
+            runs[name].append(run(command))
+    return runs
+
+
+def median(runs: Sequence[Run]) -> float:
+    return statistics.median(each.seconds for each in runs)
+
+
+def peak_bytes(command: Command) -> int:
+    """The largest sum of resident sizes, so shared pages count once for each process."""
+    peak = 0
+    with _start(command, subprocess.DEVNULL) as process:
+        root = psutil.Process(process.pid)
+        while process.poll() is None:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                family = [root, *root.children(recursive=True)]
+                peak = max(peak, sum(each.memory_info().rss for each in family))
+            time.sleep(0.02)
+    return peak
+
+
+def warm(path: Path) -> Path:
+    """Bring an input into the page cache."""
+    for file in [path] if path.is_file() else filter(Path.is_file, path.rglob("*")):
+        with open(file, "rb") as opened:
+            while opened.read(1 << 22):
+                pass
+    return path
+
+
+def agree(what: str, answers: Mapping[str, object]) -> None:
+    (first, expected), *others = answers.items()
+    for name, answer in others:
+        if answer != expected or not answer:
+            raise SystemExit(f"{what}: {name} and {first} disagree")
+
+
+def report(work: str, ours: float, peer: str, theirs: float, unit: str = "s") -> None:
+    print(
+        f"| {work} | {ours:.3g} {unit} | {peer} {theirs:.3g} {unit} | {theirs / ours:.2f}x |",
+        flush=True,
+    )
+
+
+def _start(command: Command, stdout: int) -> "subprocess.Popen[bytes]":
+    threads = {"POLARS_MAX_THREADS": str(WORKERS), "WORKERS": str(WORKERS)}
+    return subprocess.Popen(command, stdout=stdout, env=os.environ | threads)

@@ -1,0 +1,142 @@
+"""Word counts and sorts."""
+
+import csv
+import hashlib
+import json
+import shutil
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import hop as engine
+from experiments import data
+from experiments.measure import (
+    WORKERS,
+    Run,
+    agree,
+    hop,
+    median,
+    offline,
+    peak_bytes,
+    program,
+    race,
+    report,
+    run,
+    warm,
+)
+
+
+def words(rounds: int) -> None:
+    """The top 100 words against DuckDB: exact, early, with snapshots, and in memory."""
+    corpus = warm(data.linux())
+    commands = {
+        "HOP": hop("words", corpus),
+        "DuckDB": program("duckdb_words", corpus),
+        "live": hop("words", corpus, "--format", "snapshots", "--every", "0.5"),
+    }
+    run(commands["HOP"])  # compiles the kernel, if this is the first run after install
+    runs = race(commands, rounds)
+    exact = _counts(runs["DuckDB"][0])
+    last = json.loads(runs["live"][0].lines[-1][1])["rows"]
+    live = [(row["word"], row["count"]) for row in last]
+    agree("words", {"DuckDB": exact, "HOP": _counts(runs["HOP"][0]), "live": live})
+
+    duckdb = median(runs["DuckDB"])
+    leaders = {word for word, _count in exact[:10]}
+    early = statistics.median(_first_with(leaders, each) for each in runs["live"])
+    report("Exact top 100 words, Linux corpus", median(runs["HOP"]), "DuckDB", duckdb)
+    report("First snapshot with the final top 10", early, "DuckDB", duckdb)
+    report("Snapshots every 0.5 s", median(runs["live"]), "HOP without", median(runs["HOP"]))
+    ours, theirs = (peak_bytes(commands[name]) / 1e9 for name in ("live", "DuckDB"))
+    report("Peak memory, all processes", ours, "DuckDB", theirs, "GB")
+
+
+def other_words(rounds: int) -> None:
+    """The top 100 words of prose, of many small files and of a gzip file."""
+    inputs = {"prose": data.prose(), "tree": data.linux_tree(), "gzip": data.linux_gzip()}
+    for name, path in inputs.items():
+        commands = {"HOP": hop("words", warm(path)), "DuckDB": program("duckdb_words", path)}
+        runs = race(commands, rounds)
+        agree(name, {who: _counts(each[0]) for who, each in runs.items()})
+        report(
+            f"Exact top 100 words, {name}", median(runs["HOP"]), "DuckDB", median(runs["DuckDB"])
+        )
+
+
+def python_words(rounds: int) -> None:
+    """A word count by Python mapper, combiner and reducer, against PySpark and mrjob."""
+    for name, path, peer, command in (
+        ("prose", data.prose(), "mrjob local", program("mrjob_words", data.prose())),
+        (
+            "Linux corpus",
+            data.linux(),
+            "PySpark RDD",
+            offline(program("spark_words", data.linux())),
+        ),
+    ):
+        runs = race({"HOP": program("hop_words", warm(path)), peer: command}, rounds)
+        agree(name, {who: _counts(each[0]) for who, each in runs.items()})
+        report(f"Python word count, {name}", median(runs["HOP"]), peer, median(runs[peer]))
+
+
+def sort(rounds: int) -> None:
+    """Sorting lines into files, against Polars."""
+    for name, path in {"Linux corpus": data.linux(), "prose": data.prose()}.items():
+        with tempfile.TemporaryDirectory(dir=data.CACHE) as scratch:
+            folder = Path(scratch)
+            commands = {
+                "HOP": hop("sort", warm(path), "-o", folder / "HOP"),
+                "Polars": program("polars_sort", path, folder / "Polars"),
+            }
+            runs = race(commands, rounds, lambda who, at=folder: shutil.rmtree(at / who, True))
+            agree(name, {who: _digest(folder / who) for who in commands})
+        report(f"Sort, {name}", median(runs["HOP"]), "Polars", median(runs["Polars"]))
+
+
+def small(rounds: int) -> None:
+    """The fixed cost: a kilobyte from the shell, and in a warm Session."""
+    runs = race(
+        {"HOP": hop("words", data.tiny()), "DuckDB": program("duckdb_words", data.tiny())}, rounds
+    )
+    agree("1 KB", {who: _counts(each[0]) for who, each in runs.items()})
+    report("1 KB from the shell", median(runs["HOP"]), "DuckDB", median(runs["DuckDB"]))
+
+    text = engine.read_text(data.tiny())
+    plans = {
+        "top words": text.words().group_by("word").agg(n=engine.count()).top(100, by="n"),
+        "map_reduce": text.map_reduce(lambda line: [(len(line), 1)], lambda k, v: [(k, sum(v))]),
+        "sort": text.sort(),
+    }
+    with engine.Session(workers=WORKERS):
+        for name, plan in plans.items():
+            seconds = []
+            for _ in range(21):
+                began = time.perf_counter()
+                plan.run()
+                seconds.append(time.perf_counter() - began)
+            print(
+                f"| 1 KB in a warm Session, {name} | {1000 * statistics.median(seconds):.0f} ms | | |"
+            )
+
+
+def _counts(result: Run) -> list[tuple[str, int]]:
+    _header, *rows = csv.reader(result.output.splitlines(keepends=True))
+    return [(word, int(count)) for word, count in rows]
+
+
+def _first_with(leaders: set[str], result: Run) -> float:
+    return next(
+        when
+        for when, line in result.lines
+        if {row["word"] for row in json.loads(line)["rows"][: len(leaders)]} == leaders
+    )
+
+
+def _digest(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for part in sorted(folder.glob("part-*")):
+        with open(part, "rb") as file:
+            while chunk := file.read(1 << 22):
+                digest.update(chunk)
+    return digest.hexdigest()

@@ -1,0 +1,143 @@
+"""The JobTracker's state machine, driven by scripts of events."""
+
+from dataclasses import replace
+
+from jobtracker.cuts import REST
+from jobtracker.events import Cadence, Cancel, Cut, Heard, JobSpec, Report, Send, Submit, Tick
+from jobtracker.job import LOOK_AHEAD
+from jobtracker.scheduler import Scheduler
+from spill.names import Task
+from tasktracker.messages import (
+    Commit,
+    Continues,
+    Delivered,
+    EndJob,
+    Extract,
+    Extracted,
+    Hello,
+    Mapped,
+    Ready,
+    RunAttempt,
+)
+
+
+class Cluster:
+    """Two mappers and two reducers, which do as the test says."""
+
+    def __init__(self, units, **spec):
+        self.scheduler, self.units = Scheduler(mappers=2, reducers=2), units
+        self.commands, self.now = [], 0.0
+        for name in ("m0", "m1"):
+            self.hear(name, Hello(maps=True, address=None))
+        self.handle(Submit(0, JobSpec(b"", b"", units, partitions=2, **spec)))
+        for name in ("r0", "r1"):
+            self.hear(name, Hello(maps=False, address=name))
+        assert not self.attempts()
+        for name in ("r0", "r1"):
+            self.hear(name, Ready(0))
+
+    def handle(self, event):
+        self.commands += self.scheduler.handle(event, self.now)
+
+    def hear(self, worker, message):
+        self.handle(Heard(worker, message))
+
+    def sent(self, kind):
+        sends = (command for command in self.commands if isinstance(command, Send))
+        return [(send.worker, send.message) for send in sends if isinstance(send.message, kind)]
+
+    def attempts(self):
+        return {run.attempt.task: (worker, run.attempt) for worker, run in self.sent(RunAttempt)}
+
+    def finish(self, unit, link=0, ends_unit=True, number=0):
+        worker, attempt = self.attempts()[Task(unit, link)]
+        attempt = replace(attempt, number=number)
+        self.hear(worker, Mapped(attempt))
+        self.hear(worker, Delivered(Commit(attempt, 1 / self.units, ends_unit), {"rows": 1}))
+
+    def answer(self, cut, seconds=0.0):
+        for partition in (0, 1):
+            self.hear(f"r{partition}", Extracted(0, cut, partition, b"", {}, seconds))
+
+    def log(self):
+        """What the reducers were told, which must be the same for both."""
+        told = self.sent(Commit | Extract)
+        logs = [[message for worker, message in told if worker == name] for name in ("r0", "r1")]
+        assert logs[0] == logs[1]
+        return [m.attempt.task.unit if isinstance(m, Commit) else "cut" for m in logs[0]]
+
+    def cuts(self):
+        updates = (command.update for command in self.commands if isinstance(command, Report))
+        return [update for update in updates if isinstance(update, Cut)]
+
+
+def test_commits_are_in_task_order_and_cuts_fall_on_shares():
+    cluster = Cluster(8, cadence=Cadence(share=0.25))
+    for unit in (3, 1, 2):
+        cluster.finish(unit)
+    assert cluster.log() == []
+    cluster.finish(0)
+    assert cluster.log() == [0, 1, "cut", 2, 3, "cut"]
+    cluster.answer(cut=1)
+    assert [(cut.progress, cut.counters) for cut in cluster.cuts()] == [(0.25, {"rows": 2})]
+
+
+def test_the_first_attempt_delivered_wins():
+    cluster = Cluster(8)
+    for unit, number in [(1, 1), (1, 0), (0, 0), (0, 1)]:
+        cluster.finish(unit, number=number)
+    assert [commit.attempt.number for _worker, commit in cluster.sent(Commit)[::2]] == [0, 1]
+
+
+def test_a_straggler_bounds_the_look_ahead():
+    cluster = Cluster(100, sampled=True)
+    for unit in range(1, 2 * LOOK_AHEAD):
+        cluster.finish(unit)
+    assert len(cluster.attempts()) == 2 * LOOK_AHEAD
+    cluster.finish(0)
+    assert len(cluster.attempts()) > 2 * LOOK_AHEAD
+
+
+def test_blocking_tells_reducers_nothing_until_every_map_is_done():
+    cluster = Cluster(3, blocking=True, cadence=Cadence(share=0.1))
+    cluster.finish(0)
+    cluster.finish(1)
+    assert cluster.log() == []
+    cluster.finish(2)
+    assert cluster.log() == [0, 1, 2, "cut"]
+    cluster.answer(cut=1)
+    assert cluster.cuts()[0].final
+    assert len(cluster.sent(EndJob)) == 4
+
+
+def test_a_costly_snapshot_stretches_the_interval():
+    cluster = Cluster(8, cadence=Cadence(seconds=0.5))
+    cluster.finish(0)
+    cluster.answer(cut=1, seconds=1.0)
+    cluster.finish(1)
+    assert cluster.scheduler.deadline == REST
+    cluster.now = REST
+    cluster.handle(Tick())
+    assert cluster.log() == [0, "cut", 1, "cut"]
+
+
+def test_a_chain_stays_with_its_reader_and_commits_link_by_link():
+    cluster = Cluster(2, unordered_units=2)
+    worker, attempt = cluster.attempts()[Task(1)]
+    cluster.hear(worker, Continues(attempt, position=99))
+    assert cluster.sent(RunAttempt)[-1] == (
+        worker,
+        RunAttempt(replace(attempt, task=Task(1, 1)), 99),
+    )
+    cluster.finish(1, link=1)
+    assert cluster.log() == []
+    cluster.finish(1, link=0, ends_unit=False)
+    assert cluster.log() == [1, 1]
+
+
+def test_cancelling_frees_the_workers_and_ignores_late_news():
+    cluster = Cluster(8)
+    cluster.handle(Cancel(0))
+    before = list(cluster.commands)
+    cluster.finish(0)
+    assert (cluster.commands, len(cluster.sent(EndJob))) == (before, 4)
