@@ -1,5 +1,6 @@
 """The benchmarks' inputs, built once from Debian's packages into a cache folder."""
 
+import codecs
 import gzip
 import os
 import shutil
@@ -60,11 +61,11 @@ def linux(path: Path) -> None:
 
 @cached("linux-tree")
 def linux_tree(path: Path) -> None:
-    """Without hidden names, so that every engine reads the same files."""
+    """Without hidden names and byte-order marks, so that every engine reads the same files."""
     for name, data in _linux_files():
         if not any(part.startswith((".", "_")) for part in Path(name).parts):
             (path / name).parent.mkdir(parents=True, exist_ok=True)
-            (path / name).write_bytes(data)
+            (path / name).write_bytes(data.removeprefix(codecs.BOM_UTF8))
 
 
 @cached("linux.txt.gz")

@@ -37,7 +37,7 @@ def words(rounds: int) -> None:
     }
     run(commands["HOP"])  # compiles the kernel, if this is the first run after install
     runs = race(commands, rounds)
-    exact = _counts(runs["DuckDB"][0])
+    exact = _duckdb_counts(corpus)
     last = json.loads(runs["live"][0].lines[-1][1])["rows"]
     live = [(row["word"], row["count"]) for row in last]
     agree("words", {"DuckDB": exact, "HOP": _counts(runs["HOP"][0]), "live": live})
@@ -58,7 +58,7 @@ def other_words(rounds: int) -> None:
     for name, path in inputs.items():
         commands = {"HOP": hop("words", warm(path)), "DuckDB": program("duckdb_words", path)}
         runs = race(commands, rounds)
-        agree(name, {who: _counts(each[0]) for who, each in runs.items()})
+        agree(name, {"DuckDB": _duckdb_counts(path), "HOP": _counts(runs["HOP"][0])})
         report(
             f"Exact top 100 words, {name}", median(runs["HOP"]), "DuckDB", median(runs["DuckDB"])
         )
@@ -115,14 +115,17 @@ def small(rounds: int) -> None:
                 began = time.perf_counter()
                 plan.run()
                 seconds.append(time.perf_counter() - began)
-            print(
-                f"| 1 KB in a warm Session, {name} | {1000 * statistics.median(seconds):.0f} ms | | |"
-            )
+            milliseconds = 1000 * statistics.median(seconds)
+            print(f"| 1 KB in a warm Session, {name} | {milliseconds:.0f} ms | | |")
 
 
 def _counts(result: Run) -> list[tuple[str, int]]:
     _header, *rows = csv.reader(result.output.splitlines(keepends=True))
     return [(word, int(count)) for word, count in rows]
+
+
+def _duckdb_counts(path: Path) -> list[tuple[str, int]]:
+    return _counts(run(program("duckdb_words", path, "exact")))
 
 
 def _first_with(leaders: set[str], result: Run) -> float:

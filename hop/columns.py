@@ -47,6 +47,13 @@ def to_values(column: pl.Series) -> list[Any]:
     return column.to_list()
 
 
+def unflatten(name: str, items: list[Any], ends: list[int]) -> pl.Series:
+    """A column of lists, of exact values. Each row's items stop at its end."""
+    if (native := _to_native(items, exact=True)) is not None:
+        return _nest(native, ends).alias(name)
+    return _to_objects([items[start:end] for start, end in pairwise([0, *ends])]).alias(name)
+
+
 def flatten(lists: pl.Series) -> tuple[list[Any], list[int]]:
     """The items of a column of lists, and the length of each list."""
     if lists.dtype == OBJECT:
@@ -174,19 +181,20 @@ def _to_nearest(values: Sequence[Any], kinds: set[type]) -> pl.Series | None:
 
 
 def _to_lists(rows: Sequence[list[Any] | None], exact: bool) -> pl.Series | None:
-    """Polars would make a Series of each row, which is many times slower."""
-    filled = [row or () for row in rows] if None in rows else rows
-    items = _to_native(list(chain.from_iterable(filled)), exact)  # type: ignore[arg-type]
+    items = _to_native([item for row in rows if row for item in row], exact)
     if items is None:
         return None
-    offsets = np.zeros(len(rows) + 1, np.int64)
-    np.cumsum(np.fromiter(map(len, filled), np.int64), out=offsets[1:])  # type: ignore[arg-type]
+    lists = _nest(items, list(accumulate(len(row or ()) for row in rows)))
+    return _only(lists, pl.Series([row is not None for row in rows]))
+
+
+def _nest(items: pl.Series, ends: list[int]) -> pl.Series:
+    """Given lists of lists, Polars would make a Series of each row, which is many times slower."""
     child = items.rechunk().to_arrow()
-    buffers = [None, pa.py_buffer(offsets)]
-    lists = pl.Series(
-        pa.Array.from_buffers(pa.large_list(child.type), len(rows), buffers, children=[child])
+    buffers = [None, pa.py_buffer(np.array([0, *ends], np.int64))]
+    return pl.Series(
+        pa.Array.from_buffers(pa.large_list(child.type), len(ends), buffers, children=[child])
     )
-    return lists if filled is rows else _only(lists, pl.Series([row is not None for row in rows]))
 
 
 def _to_objects(values: Sequence[Any]) -> pl.Series:

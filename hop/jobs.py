@@ -38,7 +38,8 @@ from tasktracker.protocols import MapOutput, MapProgram, Reducer, Shuffle
 
 SMALL_INPUT = 1 << 20
 """Below this, neither a kernel nor a second reducer pays for itself."""
-SORT_TASK_BYTES = 2 * BATCH_BYTES
+RUN_BYTES = 3 * BATCH_BYTES
+"""The input of a task that makes a sorted run. Longer runs leave less merging."""
 BUFFER_BYTES = 32 << 20
 
 
@@ -156,12 +157,12 @@ class Planner:
         runs = FrameRuns(Order(order_column, kernel=self._kernel(SORT_KERNEL)), concat_pairs)
         steps, partitions = [*self.stage.before, EmitPairs(job)], self._partitions
         shuffle, reducer = ByPair(job, runs, partitions), partial(ClassicReducer, job, runs)
-        split = self._split(sampled=True)
+        split = self._split(sampled=True, largest_task=RUN_BYTES)
         return Job(split, steps, partitions, shuffle, reducer, self.output, self.cadence)
 
     def _sort(self, sort: Sort) -> Job:
         splitters = self._splitters(sort)
-        split = self._split(sampled=False, largest_task=SORT_TASK_BYTES)
+        split = self._split(sampled=False, largest_task=RUN_BYTES)
         job = partial(Job, split, self.stage.before, self._partitions)
         if (dtype := self._raw_lines(sort)) is not None:
             lines = LineRuns.load()

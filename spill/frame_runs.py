@@ -23,7 +23,7 @@ _MIN_BLOCKS = 32
 class FrameRuns:
     order: Order
     concat: Callable[[Sequence[pl.DataFrame]], pl.DataFrame] = pl.concat
-    fan_in: int = 64
+    fan_in: int = 128
 
     def write(self, batches: Iterable[pl.DataFrame]) -> Iterator[bytes]:
         index = []

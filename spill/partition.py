@@ -33,7 +33,8 @@ def choose_splitters(sample: pl.DataFrame, order: Order, partitions: int) -> pl.
     texts = pl.col(pl.String, pl.Binary).cast(pl.Binary).bin.size()
     weights = sample.select(pl.sum_horizontal(pl.repeat(16, pl.len(), dtype=pl.Int64), texts))
     total = weights.to_series().to_numpy().cumsum()
-    return sample[total.searchsorted(np.arange(1, partitions) * total[-1] / partitions)]
+    rows: list[int] = total.searchsorted(np.arange(1, partitions) * total[-1] / partitions).tolist()
+    return sample[rows]
 
 
 def by_range(batch: pl.DataFrame, order: Order, splitters: pl.DataFrame) -> Partitioned:

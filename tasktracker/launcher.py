@@ -123,7 +123,7 @@ def main(parent: str, folder: str, sockets: str, *preload: str) -> None:
         for module in preload:
             importlib.import_module(module)
         gc.freeze()
-        gc.set_threshold(100_000)  # mappers make millions of small containers and no cycles
+        gc.set_threshold(500_000)  # a batch makes many small containers, and frees them itself
         gc.enable()
         with contextlib.suppress(BrokenPipeError):
             launcher.serve()

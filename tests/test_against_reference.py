@@ -10,7 +10,7 @@ from reference import column, count_words, lines_of, top, word_counts
 
 import hop
 from hop import jobs
-from hop.sources import paged_text
+from hop.sources import layout
 
 PIECES = ["a", "b", "the", "é", "日本", "\u2029", " ", " ", "\t", "\n", "\n", "\r\n", "\r", "\0"]
 PIECES += ["\v", "x" * 13, "long" * 40]
@@ -50,7 +50,7 @@ def case(request, save, monkeypatch):
     if request.param % 2:  # take the paths of large inputs: kernels, and many spills to a task
         monkeypatch.setattr(jobs, "SMALL_INPUT", 0)
         monkeypatch.setattr(jobs, "BUFFER_BYTES", 1)
-        monkeypatch.setattr(paged_text, "BATCH_BYTES", 8)
+        monkeypatch.setattr(layout, "BATCH_BYTES", 8)
     return Case(request.param, save)
 
 

@@ -5,7 +5,7 @@ A spill has a row for each key, with the key's values as a list.
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
@@ -16,7 +16,7 @@ import polars as pl
 
 from hop import columns
 from hop.batches import Batch, Frame
-from hop.columns import to_column, to_values
+from hop.columns import to_column, to_values, unflatten
 from hop.errors import USER_FAULTS, FunctionError, StepFailed, brief, name_function
 from hop.keys import encode_key
 from hop.operations import MapReduce
@@ -64,11 +64,9 @@ class EmitPairs(Step):
     job: MapReduce
 
     def __call__(self, batch: Batch) -> Batch:
-        records = batch.records()
-        groups = self._group(records)
-        keys = list(groups)
+        groups = self._group(batch.records())
         try:
-            return Frame(self._encode(keys, combine(self.job, keys, list(groups.values()))))
+            return Frame(self._encode(list(groups), combine(self.job, groups.items())))
         except HopError as error:
             if origin := batch.origin(None):
                 error.args = (f"{error}\n(while reading {origin})",)
@@ -95,17 +93,20 @@ class EmitPairs(Step):
             raise StepFailed(role, error, position(records, unread)) from None
         return groups
 
-    def _encode(self, keys: list[Any], values: list[list[Any]]) -> pl.DataFrame:
+    def _encode(self, keys: list[Any], values: pl.Series) -> pl.DataFrame:
         job, key_column = self.job, to_column(KEY, keys, exact=True)
         groups = _apply("group_by", job.group_by, keys)
         ranks = _apply("sort_by", job.sort_by, keys)
         if parts := [part for part in (groups, ranks) if part is not None]:
             order = _encoded(list(zip(*parts, keys, strict=True)))
         elif key_column.dtype == pl.String:
-            order, key_column = columns.key_bytes(key_column), to_column(KEY, [None] * len(keys))
+            order, key_column = (
+                columns.key_bytes(key_column),
+                pl.repeat(None, len(keys), eager=True),
+            )
         else:
             order = _encoded(keys)
-        frame = {ORDER: order, KEY: key_column, VALUES: to_column(VALUES, values, exact=True)}
+        frame = {ORDER: order, KEY: key_column, VALUES: values}
         if groups is not None:
             frame[GROUP] = _encoded(groups)
         if (routes := _apply("partition_by", job.partition_by, keys)) is not None:
@@ -113,24 +114,26 @@ class EmitPairs(Step):
         return pl.DataFrame(frame)
 
 
-def combine(job: MapReduce, keys: Sequence[Any], values: list[list[Any]]) -> list[list[Any]]:
-    """Replace each key's values with what the combiner makes of them. One alone is left as is."""
-    if (combiner := job.combiner) is None:
-        return values
+def combine(job: MapReduce, groups: Iterable[tuple[Any, list[Any]]]) -> pl.Series:
+    """The column of what the combiner makes of each key's values. One alone is left as it is."""
+    combiner = job.combiner
+    items: list[Any] = []
+    ends = []
     try:
-        for at, old in enumerate(values):
-            if len(old) > 1:
-                key = keys[at]
-                values[at] = new = []
-                for same, value in combiner(key, iter(old)) or ():
+        for key, values in groups:
+            if combiner and len(values) > 1:
+                for same, value in combiner(key, iter(values)) or ():
                     if same is not key and same != key:
                         raise ValueError(f"a combiner must keep its key, but gave {brief(same)}")
-                    new.append(value if type(value) in IMMUTABLE else detach(value))
+                    items.append(value if type(value) in IMMUTABLE else detach(value))
+            else:
+                items += values
+            ends.append(len(items))
     except USER_FAULTS as error:
         explain_pair(error)
         role = name_function("combiner", combiner)
         raise FunctionError.of(role, error, f"on the key {brief(key)}") from error
-    return values
+    return unflatten(VALUES, items, ends)
 
 
 def _apply(role: str, function: Callable[[Any], Any] | None, keys: list[Any]) -> list[Any] | None:
@@ -187,5 +190,4 @@ class ByPair:
             for _order, same_key in groupby(rows, itemgetter(0))
         ]
         batch = batch.filter(pl.col(ORDER).is_first_distinct())
-        values = combine(self.job, keys_of(batch), values)
-        return batch.with_columns(to_column(VALUES, values, exact=True))
+        return batch.with_columns(combine(self.job, zip(keys_of(batch), values, strict=True)))

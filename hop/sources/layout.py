@@ -26,6 +26,11 @@ class Grain:
     largest_task: int = BATCH_BYTES
     most_strata: int = 64
 
+    @property
+    def batch_bytes(self) -> int:
+        """As Python objects, a smaller batch already fills the CPU's cache."""
+        return BATCH_BYTES // 4 if self.slow_rows else BATCH_BYTES
+
     def task_bytes(self, size: int, row_bytes: int) -> int:
         if self.task_rows:
             return self.task_rows * row_bytes
@@ -51,14 +56,15 @@ class Layout:
     tasks: int
     strata: int
     seed: int | None
+    batch_bytes: int
 
     @classmethod
     def choose(cls, size: int, grain: Grain, row_bytes: int) -> "Layout":
         task = min(grain.task_bytes(size, row_bytes), max(size, 1))
-        strata = math.ceil(task / BATCH_BYTES)
+        strata = math.ceil(task / grain.batch_bytes)
         if grain.seed is not None or grain.page_size:
             strata = max(strata, min(task // (grain.page_size or _GOOD_PAGE), grain.most_strata))
-        return cls(size, math.ceil(size / task), strata, grain.seed)
+        return cls(size, math.ceil(size / task), strata, grain.seed, grain.batch_bytes)
 
     def pages(self, task: int) -> Iterator[tuple[int, int]]:
         """The start and end of each of a task's pages."""

@@ -6,7 +6,7 @@ from itertools import accumulate, groupby
 from operator import itemgetter
 
 from hop.sources.files import File, OpenFile
-from hop.sources.layout import BATCH_BYTES, Layout
+from hop.sources.layout import Layout
 from hop.sources.lines import LONGEST_LINE, Lines, Page, TextFormat
 from tasktracker.messages import Position
 from tasktracker.protocols import Reading
@@ -18,7 +18,8 @@ class PagedText:
     """A line belongs to the page where it starts."""
 
     def __init__(self, files: Sequence[File], text_format: TextFormat, layout: Layout) -> None:
-        self._files, self._format, self._layout = files, text_format, layout
+        self._format, self._layout = text_format, layout
+        self._files = list(map(tuple, files))  # plain tuples pickle ten times as fast
         self._starts = list(accumulate((file.size for file in files), initial=0))
 
     def read(self, unit: int, position: Position) -> Reading:
@@ -27,7 +28,9 @@ class PagedText:
     def _batches(self, task: int) -> Iterator[Lines]:
         pages = list(self._layout.pages(task))
         # Rounded up, so that a task of the usual size is one batch.
-        per_batch = -(-BATCH_BYTES * len(pages) * self._layout.tasks // self._layout.size)
+        per_batch = -(
+            -self._layout.batch_bytes * len(pages) * self._layout.tasks // self._layout.size
+        )
         for first in range(0, len(pages), per_batch):
             yield Lines(list(self._read(pages[first : first + per_batch])), self._format)
 
@@ -35,7 +38,7 @@ class PagedText:
         pieces = (piece for start, end in ranges for piece in self._in_files(start, end))
         for index, group in groupby(pieces, itemgetter(0)):
             spans = [(start, end) for _index, start, end in group]
-            with self._files[index].open() as opened:
+            with File._make(self._files[index]).open() as opened:
                 if len(spans) > 1:
                     for span in spans:
                         opened.will_read(*span)

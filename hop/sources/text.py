@@ -13,7 +13,7 @@ from hop.estimate.sampling import FEWEST_UNITS, Sampling
 from hop.sources.chained_text import ChainedText, Unit, bundle, size_of
 from hop.sources.dataset import Dataset, Joined, Part, Split
 from hop.sources.files import File, list_files
-from hop.sources.layout import BATCH_BYTES, Grain, Layout
+from hop.sources.layout import Grain, Layout
 from hop.sources.lines import TextFormat
 from hop.sources.paged_text import PagedText
 
@@ -84,7 +84,9 @@ class TextFiles:
     def _chained(self, units: Sequence[Unit], grain: Grain) -> Part:
         size = _EXPANSION * sum(map(size_of, units))
         task = grain.task_bytes(size, self._row_bytes(units[0] if units else [], grain))
-        return Part(ChainedText(units, self._format, min(task, BATCH_BYTES)), len(units), size)
+        return Part(
+            ChainedText(units, self._format, min(task, grain.batch_bytes)), len(units), size
+        )
 
     def _row_bytes(self, files: Sequence[File], grain: Grain) -> int:
         if not grain.task_rows or not files:
