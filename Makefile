@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 # The Python standard library is real text that every machine with Python has.
 demo: .venv/with-test
-	$(BIN)/hop words -k 20 "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')/**/*.py"
+	$(BIN)/hop words -k 20 --format table "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')/**/*.py"
 
 test: .venv/with-test
 	$(BIN)/pytest -q

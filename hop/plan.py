@@ -250,7 +250,7 @@ class Plan:
     def _sort(self, step: str, by: Sequence[Columns], descending: bool | Sequence[bool]) -> Sort:
         keys = row_expressions(step, by or (self._schema.names() if self._schema else ()))
         if not keys or any(key.meta.has_multiple_outputs() for key in keys):
-            raise HopError(f'{step} needs each column named, as in {step}(..."value")')
+            raise HopError(f"{step} cannot tell which columns to order by. Name each one")
         directions = [descending] * len(keys) if isinstance(descending, bool) else list(descending)
         if len(directions) != len(keys):
             raise HopError(f"{step} has {len(keys)} keys, so descending needs as many values")

@@ -8,20 +8,22 @@ from jobtracker.commit_log import CommitLog
 from jobtracker.events import Cadence, Cut
 from tasktracker.messages import Extracted
 
-REST = 15
-"""After a timed snapshot, reducers get this many times its cost for their real work."""
+SHARE = 0.08
+"""Timed snapshots may take this much of a job's time, beyond a first `ALLOWANCE` in seconds."""
+ALLOWANCE = 0.15
 FIRST_WAIT = 0.2
 _ALMOST = 1 - 1e-9  # shares are floats, whose sum may just miss a mark or just pass 1
 
 
 class Cuts:
-    def __init__(self, cadence: Cadence | None, partitions: int) -> None:
+    def __init__(self, cadence: Cadence | None, partitions: int, now: float) -> None:
         self._cadence = cadence or Cadence()
         self._partitions = partitions
         self._open: dict[int, tuple[Cut, dict[int, Extracted]]] = {}
         self._taken = 0
         self._progress = 0.0
         self._due = math.inf
+        self._affordable = now - ALLOWANCE / SHARE  # when the work so far will be within its share
 
     def deadline(self, log: CommitLog) -> float:
         """When a timed cut is next due. There is no use in one while nothing has changed."""
@@ -47,14 +49,15 @@ class Cuts:
         self._open[self._taken] = (cut, {})
         return self._taken
 
-    def gather(self, answer: Extracted, now: float) -> Cut | None:
+    def gather(self, answer: Extracted) -> Cut | None:
         """The whole cut, if this was the last partition to answer."""
         cut, answers = self._open[answer.cut]
         answers[answer.partition] = answer
         if len(answers) < self._partitions:
             return None
         del self._open[answer.cut]
-        self._due = max(self._due, now + REST * max(each.seconds for each in answers.values()))
+        self._affordable += max(each.seconds for each in answers.values()) / SHARE
+        self._due = max(self._due, self._affordable)
         counters = Counter(cut.counters)
         for each in answers.values():
             counters.update(each.counters)

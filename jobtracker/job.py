@@ -33,7 +33,7 @@ class _Link:
 
 
 class Job:
-    def __init__(self, number: int, spec: JobSpec, reducers: Mapping[str, str]) -> None:
+    def __init__(self, number: int, spec: JobSpec, reducers: Mapping[str, str], now: float) -> None:
         """`reducers` has the address of each worker that may reduce."""
         self.number, self._spec = number, spec
         self._epoch = 0
@@ -46,7 +46,7 @@ class Job:
         self._links: list[_Link] = []
         self._log = CommitLog(spec.units, spec.unordered_units)
         self._withheld: list[Commit] = []
-        self._cuts = Cuts(None if spec.blocking else spec.cadence, spec.partitions)
+        self._cuts = Cuts(None if spec.blocking else spec.cadence, spec.partitions, now)
         self.finished = False
 
     @property
@@ -98,7 +98,7 @@ class Job:
             case Delivered():
                 yield from self._commit(message, now)
             case Extracted():
-                if cut := self._cuts.gather(message, now):
+                if cut := self._cuts.gather(message):
                     self.finished = cut.final
                     yield Report(self.number, cut)
 

@@ -53,7 +53,7 @@ class Scheduler:
         if self._broken:
             for number in [*self._waiting, *self._jobs]:
                 commands += [Report(number, Failure(self._broken)), *self._end(number)]
-        commands += self._start_waiting_jobs()
+        commands += self._start_waiting_jobs(now)
         for job in self._jobs.values():
             commands += job.tick(now)
         return [*commands, *self._dispatch()]
@@ -94,11 +94,11 @@ class Scheduler:
                 if job.finished:
                     yield from self._end(number)
 
-    def _start_waiting_jobs(self) -> Iterator[Command]:
+    def _start_waiting_jobs(self, now: float) -> Iterator[Command]:
         for number, spec in list(self._waiting.items()):
             if len(self._reducers) >= min(spec.partitions, self._expected_reducers):
                 del self._waiting[number]
-                self._jobs[number] = job = Job(number, spec, self._reducers)
+                self._jobs[number] = job = Job(number, spec, self._reducers, now)
                 for worker in self._reducers | self._mappers:
                     yield from job.enlist(worker, maps=worker in self._mappers)
 

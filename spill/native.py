@@ -50,12 +50,17 @@ def load_kernel(module: str) -> Kernel:
         stored = path.read_bytes()
         if stored == _with_checksum(stored[4:]):
             return Kernel(stored[4:])
-    print("hop: compiling a kernel for later runs to reuse (a few seconds)", file=sys.stderr)
+    _announce_compiling()
     code = _compile(importlib.import_module(module).kernel)
     with contextlib.suppress(OSError):  # a read-only home costs only time
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(_with_checksum(code))
     return Kernel(code)
+
+
+@functools.cache
+def _announce_compiling() -> None:
+    print("hop: compiling kernels, once for all later runs (a few seconds)", file=sys.stderr)
 
 
 def _with_checksum(code: bytes) -> bytes:

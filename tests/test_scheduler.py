@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
-from jobtracker.cuts import REST
+import pytest
+
+from jobtracker.cuts import ALLOWANCE, SHARE
 from jobtracker.events import Cadence, Cancel, Cut, Heard, JobSpec, Report, Send, Submit, Tick
 from jobtracker.job import LOOK_AHEAD
 from jobtracker.scheduler import Scheduler
@@ -115,8 +117,8 @@ def test_a_costly_snapshot_stretches_the_interval():
     cluster.finish(0)
     cluster.answer(cut=1, seconds=1.0)
     cluster.finish(1)
-    assert cluster.scheduler.deadline == REST
-    cluster.now = REST
+    cluster.now = cluster.scheduler.deadline
+    assert cluster.now == pytest.approx((1.0 - ALLOWANCE) / SHARE)
     cluster.handle(Tick())
     assert cluster.log() == [0, "cut", 1, "cut"]
 

@@ -24,7 +24,6 @@ MOST_ROWS = 1000
 _CHART_WIDTH = 24
 _LONGEST_CELL = 300
 _RECENT = 50  # progress reports that the pace is taken from
-_KINDS = {"exact": "exact", "estimate": "estimate", "so_far": "values so far"}
 
 
 def watch(events: Events) -> None:
@@ -34,9 +33,9 @@ def watch(events: Events) -> None:
     try:
         view.follow(events)
     except KeyboardInterrupt:
-        console.print(*view.result("stopped"), sep="\n")
+        console.print(Group(*view.result()))
         raise
-    console.print(*view.result("done"), sep="\n")
+    console.print(Group(*view.result()))
 
 
 def watch_writing(events: Events) -> None:
@@ -71,7 +70,7 @@ class _View:
                 share = event.progress if isinstance(event, Snapshot) else event.share
                 live.update(Group(*table, self._status(share)), refresh=True)
 
-    def result(self, outcome: str) -> Iterator[RenderableType]:
+    def result(self) -> Iterator[RenderableType]:
         snapshot = self.latest
         if snapshot is None:
             yield Text("stopped before the first answer", "yellow")
@@ -80,8 +79,7 @@ class _View:
             yield Text(f"exact, in {snapshot.elapsed:.1f} s", "green")
         else:
             yield from _describe(snapshot, MOST_ROWS)
-            share = f"{_percent(snapshot.progress)} of the input"
-            yield Text(f"{outcome}: {_KINDS[snapshot.kind]} from {share}, not exact", "bold yellow")
+            yield Text(f"stopped: {_basis(snapshot)} of the input, not exact", "bold yellow")
 
     def _frozen(self, renderable: RenderableType) -> RenderableType:
         """Laid out once, as progress is redrawn more often than the table changes."""
@@ -94,7 +92,7 @@ class _View:
             self._history.append((now, share))
         words = [_percent(share), f"{now - self._began:.1f} s", self._time_left()]
         if self.latest:
-            words += [_KINDS[self.latest.kind], "Ctrl-C keeps it"]
+            words += [_basis(self.latest), "Ctrl-C keeps it"]
         line = Table.grid(padding=(0, 1))
         text = Text(" · ".join(filter(None, words)), no_wrap=True)
         line.add_row(ProgressBar(1.0, share, width=20), text)
@@ -110,6 +108,11 @@ class _View:
             return ""
         seconds = math.ceil((1 - share) * (now - then) / (share - before))
         return f"{seconds} s left" if seconds < 120 else f"{round(seconds / 60)} min left"
+
+
+def _basis(snapshot: Snapshot) -> str:
+    kind = "estimate" if snapshot.kind == "estimate" else "values so far"
+    return f"{kind} from {_percent(snapshot.progress)}"
 
 
 def _percent(share: float) -> str:
