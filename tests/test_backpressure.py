@@ -28,5 +28,5 @@ def test_maps_go_on_while_the_reducer_is_stopped(save, tmp_path, monkeypatch):
             hop.read_text(path).map_reduce(mapper, add, add).select("value").run(task_rows=10**9)
         )
     assert result.table["value"].to_list() == [12] * 4096
-    assert result.counters["hop.spills"] == 12
+    assert result.counters["hop.spills"] == 48
     assert result.counters["hop.shuffled_bytes"] < 9 * 4096 * 4100
