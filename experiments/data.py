@@ -5,12 +5,15 @@ import gzip
 import os
 import shutil
 import subprocess
+import sys
 import tarfile
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
+
+import polars as pl
 
 CACHE = Path(os.environ.get("HOP_DATA", Path.home() / ".cache" / "hop-experiments"))
 
@@ -84,3 +87,24 @@ def prose(path: Path) -> None:
 @cached("tiny.txt")
 def tiny(path: Path) -> None:
     path.write_bytes(prose().read_bytes()[:1024])
+
+
+def lineitem(file_format: str, scale: int) -> Path:
+    @cached(f"lineitem-{scale}.{file_format}")
+    def build(path: Path) -> None:
+        generator = Path(sys.executable).with_name("tpchgen-cli")
+        options = ["--scale-factor", str(scale), "--tables=lineitem"]
+        subprocess.run([generator, file_format, *options], cwd=path.parent, check=True)
+        path.with_name(f"lineitem.{file_format}").rename(path)
+
+    return build()
+
+
+@cached("lineitem-1.jsonl")
+def lineitem_json(path: Path) -> None:
+    pl.scan_csv(lineitem("csv", 1)).sink_ndjson(path)
+
+
+@cached("lineitem-1-by-price.csv")
+def lineitem_by_price(path: Path) -> None:
+    pl.scan_csv(lineitem("csv", 1)).sort("l_extendedprice").sink_csv(path)

@@ -4,13 +4,16 @@ A step asks for the form it needs, so Python functions in a row never pay for Po
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
 import polars as pl
 
 from hop.columns import conform, to_column, to_values
+from hop.expressions import gist
+from spill.errors import HopError
 
 VALUE = "value"
 """The column of records that are not dicts."""
@@ -33,6 +36,13 @@ class Batch(ABC):
         names = frame.columns
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
+    def lazy(self) -> pl.LazyFrame:
+        return self.frame().lazy()
+
+    def transform(self, query: Callable[[Any], Any]) -> "Batch":
+        """Apply Polars methods that a DataFrame and a LazyFrame share."""
+        return Frame(query(self.frame()))
+
     def height(self) -> int:
         return self.frame().height
 
@@ -45,14 +55,46 @@ class Batch(ABC):
 
 
 class Frame(Batch):
-    def __init__(self, frame: pl.DataFrame) -> None:
-        self._frame = frame
+    def __init__(self, frame: pl.DataFrame, place: str | None = None) -> None:
+        self._frame, self._place = frame, place
+
+    def origin(self, row: int | None) -> str | None:
+        return self._place
 
     def __bool__(self) -> bool:
         return self._frame.height > 0
 
     def frame(self) -> pl.DataFrame:
         return self._frame
+
+
+class Query(Batch):
+    """Rows not yet read, so that Polars can run the read and the steps after it as one."""
+
+    def __init__(self, query: pl.LazyFrame, place: str | None = None) -> None:
+        self._query, self._place = query, place
+
+    def __bool__(self) -> bool:
+        return True
+
+    def frame(self) -> pl.DataFrame:
+        return self._frame
+
+    @cached_property
+    def _frame(self) -> pl.DataFrame:
+        return self._query.collect()
+
+    def lazy(self) -> pl.LazyFrame:
+        return self._query
+
+    def transform(self, query: Callable[[Any], Any]) -> Batch:
+        return Query(query(self._query))
+
+    def read(self) -> Batch:
+        try:
+            return Frame(self._frame, self._place)
+        except pl.exceptions.PolarsError as error:
+            raise HopError(f"cannot read {self._place}: {gist(error)}") from None
 
 
 class Records(Batch):

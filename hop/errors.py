@@ -52,6 +52,16 @@ def check_callable(required: bool, **functions: object) -> None:
             raise HopError(f"{role} must be a function, not {brief(function)}")
 
 
+def check_choice(name: str, value: object, *choices: object) -> None:
+    if value not in choices:
+        raise HopError(f"{name} must be {' or '.join(map(repr, choices))}, not {brief(value)}")
+
+
+def check_share(name: str, value: object, least: float, most: float) -> None:
+    if not isinstance(value, int | float) or not least <= value <= most:
+        raise HopError(f"{name} must be a number from {least} to {most}, not {brief(value)}")
+
+
 def check_count(name: str, value: object, least: int = 1) -> None:
     if not isinstance(value, int) or isinstance(value, bool) or value < least:
         raise HopError(f"{name} must be a whole number, {least} or more, not {brief(value)}")

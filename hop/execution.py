@@ -1,35 +1,44 @@
-"""Running a plan's stages one after another, and turning their answers into snapshots."""
+"""Running a plan: open its input, run its stages one after another, and start again if need be."""
 
 import contextlib
+import math
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 import polars as pl
 
-from hop.columns import OBJECT, reveal_objects
-from hop.estimate.sampling import FEWEST_SEEN
-from hop.jobs import Answer, Engine, Planner, Updates
-from hop.operations import Aggregation, Operation, Sort
+from hop.answers import Answers, table_of
+from hop.binding import Deferred, bind
+from hop.columns import hide_objects
+from hop.engine import Answer, Engine, Updates
+from hop.operations import Operation
 from hop.output import Output, Sink, ToClient, ToScratch
+from hop.planner import Planner
 from hop.publish import Destination, ToParts
+from hop.pushdown import needs_of
 from hop.screening import Screening
 from hop.session import resolve
 from hop.settings import Options
-from hop.snapshot import Kind, Snapshot, bar_columns
-from hop.sources.dataset import Dataset, Input
+from hop.snapshot import Snapshot
+from hop.sources.dataset import Dataset, Input, Replan
 from hop.sources.items import Items
 from hop.sources.staged import Staged
 from hop.stages import Stage, blank_table, schema_after, to_stages
 from hop.steps import Steps
+from hop.stopping import Deadline, Until
 from jobtracker.events import Cadence, Progress
+from spill.errors import HopError
 
-Events = Generator[Snapshot | Progress, None, None]
-_Running = Generator[Snapshot | Progress, None, Answer]
-_LARGEST_TIDIED = 100_000
+T = TypeVar("T")
+Yielding = Generator[Snapshot | Progress, None, T]
+Events = Yielding[None]
+EAGER = Cadence(seconds=0.02)
+"""For a run that wants to stop as soon as it can."""
 _ALMOST_DONE = 0.999
 
 
@@ -38,178 +47,198 @@ class Request:
     """What the caller wants of a run."""
 
     cadence: Cadence | None = None
+    until: Until | None = None
     destination: Destination | None = None
     preview_rows: int | None = None
     """Snapshots before the last need no more rows than this."""
-    final_rows: int | None = None
 
 
 def execute(
-    source: Input, operations: Sequence[Operation], request: Request, options: Options
+    source: Input, operations: Sequence[Operation | Deferred], request: Request, options: Options
 ) -> Events:
-    """Checks the arguments now, and starts the run when the first event is asked for."""
+    """Checks what it can now, and starts the run when the first event is asked for."""
     settings, tracking = resolve(options)
-    if settings.mode == "blocking":
+    blocking = settings.mode == "blocking"
+    if (until := request.until) is not None:
+        if not isinstance(until, Until):
+            raise HopError("until takes a stop rule, such as hop.within(0.01)")
+        request = replace(request, cadence=request.cadence or EAGER, preview_rows=None)
+        if not any(isinstance(each, Deferred) for each in operations):
+            until.check(to_stages(bind(operations, None)[0], returns_table=True), blocking)
+    elif blocking:
         request = replace(request, cadence=None)
     if request.destination:
         request.destination.check(source.paths)
-    stages = to_stages(operations, returns_table=request.destination is None)
-    blank = blank_table(operations, source.schema)
 
     def events() -> Events:
-        began = time.monotonic()
-        with tracking as tracker:
+        clock = _Clock(time.monotonic())
+        with tracking as tracker, contextlib.ExitStack() as stack:
             scratch = tracker.pool.scratch.path
-            with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
-                run = _Run(Engine(tracker, settings), Path(folder), stages, request, blank, began)
-                last = yield from run.events(source.open(Path(folder)))
+            folder = stack.enter_context(
+                tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True)
+            )
+            run = _Run(Engine(tracker, settings), Path(folder), request, clock)
+            last = yield from run.events(source.open(Path(folder)), operations)
         yield last  # only now, so that a caller who stops here leaves nothing running
 
     return events()
 
 
 @dataclass
+class _Clock:
+    """Time, and the progress shown, which never goes back."""
+
+    began: float
+    progress: float = 0.0
+    snapshot_progress: float = 0.0
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self.began
+
+
+@dataclass
 class _Run:
     engine: Engine
     folder: Path
-    stages: list[Stage]
     request: Request
-    blank: pl.DataFrame
-    began: float
+    clock: _Clock
 
-    def __post_init__(self) -> None:
-        self._stages_done = 0
-        self._progress = 0.0
-        self._counters: Counter[str] = Counter()
+    def events(
+        self, dataset: Dataset, operations: Sequence[Operation | Deferred]
+    ) -> Yielding[Snapshot]:
+        while True:
+            try:
+                return (yield from self._attempt(dataset, operations))
+            except Replan as lesson:
+                dataset.learn(lesson)
 
-    def events(self, dataset: Dataset) -> Generator[Snapshot | Progress, None, Snapshot]:
-        *upstream, stage = self.stages
+    def _attempt(
+        self, dataset: Dataset, plan: Sequence[Operation | Deferred]
+    ) -> Yielding[Snapshot]:
+        request = self.request
+        operations, schema = bind(plan, dataset)
+        self._stages = to_stages(operations, request.destination is None or bool(request.until))
+        self._done, counters = 0, Counter[str]()
+        if request.until:
+            request.until.check(self._stages, self.engine.settings.mode == "blocking")
+        dataset = dataset.narrow(needs_of(operations))
+        *upstream, stage = self._stages
         for earlier in upstream:
-            dataset = yield from self._materialise(earlier, dataset)
-        if self.request.destination:
-            return (yield from self._write(stage, dataset, self.request.destination))
-        sink = ToClient(None if stage.ends_in_client else self.request.final_rows)
-        return self._snapshot(stage, (yield from self._run(stage, dataset, sink)))
+            answer, dataset = yield from self._materialise(earlier, dataset)
+            self._done += 1
+            counters.update(answer.cut.counters)
+            schema_after(self._stages[self._done].operations, dataset.schema)
+        answers = Answers(
+            stage, blank_table(operations, schema), request.until, self._done, counters
+        )
+        if request.destination is None:
+            return (yield from self._table(answers, dataset))
+        return (
+            yield from self._write(answers, dataset, request.destination, typed=schema is not None)
+        )
 
-    def _materialise(
-        self, stage: Stage, dataset: Dataset
-    ) -> Generator[Snapshot | Progress, None, Dataset]:
-        result: Dataset
+    def _materialise(self, stage: Stage, dataset: Dataset) -> Yielding[tuple[Answer, Dataset]]:
         if stage.ends_in_client:
-            answer = yield from self._run(stage, dataset, ToClient())
-            table = _table(stage, answer)
-            result = Items([] if table is None else table)
-        else:
-            answer, result = yield from self._stage(stage, dataset)
-        self._stages_done += 1
-        self._counters.update(answer.cut.counters)
-        return result
-
-    def _stage(
-        self, stage: Stage, dataset: Dataset
-    ) -> Generator[Snapshot | Progress, None, tuple[Answer, Staged]]:
-        sink = ToScratch(Path(tempfile.mkdtemp(dir=self.folder)))
-        answer = yield from self._run(stage, dataset, sink)
+            answer = yield from self._finish(stage, dataset, ToClient())
+            table = table_of(stage, answer)
+            return answer, Items([] if table is None else table)
+        answer = yield from self._finish(
+            stage, dataset, ToScratch(Path(tempfile.mkdtemp(dir=self.folder)))
+        )
         return answer, Staged([file for files in answer.results for file in files])
 
-    def _write(
-        self, stage: Stage, dataset: Dataset, destination: Destination
-    ) -> Generator[Snapshot | Progress, None, Snapshot]:
-        untyped = schema_after(stage.operations, dataset.schema) is None
-        with destination.publishing(self.engine.tracker.pool.scratch) as folder:
-            sink = ToParts(folder, destination.file_format, self.blank)
-            if stage.ends_in_client:
-                answer = yield from self._run(stage, dataset, ToClient())
-                table = _table(stage, answer)
-                parts = [sink.write([] if table is None else [table], 0)]
-            elif untyped and destination.file_format.one_schema:
-                answer, staged = yield from self._stage(stage, dataset)
-                parts = [
-                    sink.write(staged.frames(files), partition)
-                    for partition, files in enumerate(answer.results)
-                ]
-            else:
-                answer = yield from self._run(stage, dataset, sink)
-                parts = answer.results
-        files = [(str(destination.path / name), rows) for name, rows in parts]
-        table = pl.DataFrame(files, schema=["path", "rows"], orient="row")
-        return self._stamped(answer, table, "exact")
+    def _table(self, answers: Answers, dataset: Dataset) -> Yielding[Snapshot]:
+        """Yield progress and early snapshots, and return the one that ends the run."""
+        stage, until, clock = answers.stage, self.request.until, self.clock
+        deadline = (
+            min((rule.seconds for rule in until.find(Deadline)), default=math.inf)
+            if until
+            else math.inf
+        )
+        newest: Answer | None = None
+        with contextlib.closing(self._updates(stage, dataset, ToClient())) as updates:
+            for update in updates:
+                if isinstance(update, Answer):
+                    newest = update
+                elif not newest or clock.elapsed < deadline:
+                    yield self._progress(update)
+                    continue
+                snapshot = answers.snapshot(newest, clock.elapsed)
+                if newest.cut.final or snapshot.stop_reason:
+                    return snapshot
+                yield from self._shown(snapshot)
+        raise AssertionError("a job ends with its final cut or with an error")
 
-    def _run(self, stage: Stage, dataset: Dataset, sink: Sink) -> _Running:
-        """Yield progress and early snapshots, and return the final answer."""
+    def _finish(
+        self, stage: Stage, dataset: Dataset, sink: Sink, answers: Answers | None = None
+    ) -> Yielding[Answer]:
         with contextlib.closing(self._updates(stage, dataset, sink)) as updates:
             for update in updates:
                 if isinstance(update, Progress):
-                    yield Progress(self._overall(update.share))
+                    yield self._progress(update)
                 elif update.cut.final:
                     return update
-                else:
-                    yield self._snapshot(stage, update)
+                elif answers:
+                    yield from self._shown(answers.snapshot(update, self.clock.elapsed))
         raise AssertionError("a job ends with its final cut or with an error")
 
+    def _write(
+        self, answers: Answers, dataset: Dataset, destination: Destination, typed: bool
+    ) -> Yielding[Snapshot]:
+        stage = answers.stage
+        with destination.publishing(self.engine.tracker.pool.scratch) as folder:
+            sink = ToParts(folder, destination.file_format, answers.blank)
+            if stage.ends_in_client or self.request.until:
+                result = yield from self._table(answers, dataset)
+                table = result.values if result.kind == "exact" else result.table
+                parts = [sink.write([hide_objects(table)], 0)]
+            else:
+                if typed or not destination.file_format.one_schema:
+                    answer = yield from self._finish(stage, dataset, sink, answers)
+                    parts = answer.results
+                else:
+                    answer, staged = yield from self._materialise(stage, dataset)
+                    assert isinstance(staged, Staged)
+                    parts = [
+                        sink.write(staged.frames(files), at)
+                        for at, files in enumerate(answer.results)
+                    ]
+                result = answers.stamped(answer, pl.DataFrame(), "exact", 0)
+            if result.kind == "exact":
+                (folder / "_SUCCESS").touch()
+        files = [(str(destination.path / name), rows) for name, rows in parts]
+        table = pl.DataFrame(files, schema=["path", "rows"], orient="row")
+        return replace(result, table=table, estimable=(), elapsed=self.clock.elapsed)
+
     def _updates(self, stage: Stage, dataset: Dataset, sink: Sink) -> Updates:
-        preview = ToClient(None if stage.ends_in_client else self.request.preview_rows)
+        request = self.request if stage is self._stages[-1] else Request()
+        preview = ToClient(None if stage.ends_in_client else request.preview_rows)
         output = Output(Steps(stage.after), stage.top, sink, preview)
-        cadence = self.request.cadence if stage is self.stages[-1] else None
-        schema_after(stage.operations, dataset.schema)  # an earlier stage may have just settled it
-        planner = Planner(self.engine, stage, dataset, output, cadence)
+        planner = Planner(self.engine, stage, dataset, output, request.cadence, request.until)
+        if stage.top and not (stage.top.sort or stage.shuffle):
+            return _until_enough(replace(planner, cadence=EAGER), stage.top.k)
         screening = Screening.of(planner)
         return screening.run() if screening else self.engine.run(planner.job())
 
-    def _snapshot(self, stage: Stage, answer: Answer) -> Snapshot:
-        table = _table(stage, answer)
-        table = self.blank if table is None else table
-        kind: Kind = "exact"
-        notes = list(answer.notes)
-        if not answer.cut.final:
-            why = answer.why_no_bars if stage.estimable else _why_not_estimable(stage)
-            kind = "so_far" if why else "estimate"
-            if why:
-                notes.append(f"no error bars: {why}. These are the values seen so far")
-        table = _with_bars(table, stage.estimable, kind)
-        if kind == "estimate" and any(
-            table[bar_columns(c)[0]].has_nulls() for c in stage.estimable
-        ):
-            notes.append(
-                f"a row has no bar until its key is in {FEWEST_SEEN} tasks, with counts that vary"
-            )
-        snapshot = self._stamped(answer, reveal_objects(table), kind)
-        return replace(snapshot, notes=tuple(notes), estimable=stage.estimable)
+    def _shown(self, snapshot: Snapshot) -> list[Snapshot]:
+        """After a restart, nothing is shown until the run is back where it was."""
+        if snapshot.progress <= self.clock.snapshot_progress:
+            return []
+        self.clock.snapshot_progress = snapshot.progress
+        return [snapshot]
 
-    def _stamped(self, answer: Answer, table: pl.DataFrame, kind: Kind) -> Snapshot:
-        counters = self._counters.copy()
-        counters.update(answer.cut.counters)
-        progress = (self._stages_done + answer.cut.progress) / len(self.stages)
-        return Snapshot(table, progress, kind, (), time.monotonic() - self.began, dict(counters))
-
-    def _overall(self, share: float) -> float:
-        overall = (self._stages_done + share) / len(self.stages)
-        self._progress = max(self._progress, min(overall, _ALMOST_DONE))
-        return self._progress
+    def _progress(self, update: Progress) -> Progress:
+        overall = (self._done + update.share) / len(self._stages)
+        self.clock.progress = max(self.clock.progress, min(overall, _ALMOST_DONE))
+        return Progress(self.clock.progress)
 
 
-def _table(stage: Stage, answer: Answer) -> pl.DataFrame | None:
-    if (table := answer.table) is None:
-        return None
-    if isinstance(stage.shuffle, Aggregation) and not stage.top and table.height <= _LARGEST_TIDIED:
-        # Groups come in no order. A table small enough to read should not jump about.
-        keys = [key for key in stage.shuffle.key_names if table.schema.get(key, OBJECT) != OBJECT]
-        if keys:
-            table = Sort(list(map(pl.col, keys)), [False] * len(keys)).apply(table)
-    return stage.finish(table)
-
-
-def _why_not_estimable(stage: Stage) -> str:
-    if isinstance(stage.shuffle, Aggregation):
-        return "a step after agg changes the counts or their rows"
-    return "only the counts of agg can be estimated"
-
-
-def _with_bars(table: pl.DataFrame, estimable: Sequence[str], kind: Kind) -> pl.DataFrame:
-    columns = []
-    for column in table:
-        columns.append(column)
-        if column.name in estimable:
-            bar = column if kind == "exact" else column.clear(table.height)
-            columns += [bar.alias(name) for name in bar_columns(column.name) if name not in table]
-    return pl.DataFrame(columns)
+def _until_enough(planner: Planner, rows: int) -> Updates:
+    """The first rows of the input are exact as soon as there are that many."""
+    with contextlib.closing(planner.engine.run(planner.job())) as updates:
+        for update in updates:
+            if isinstance(update, Progress) or update.cut.final:
+                yield update
+            elif sum(len(table) for table in update.results if table is not None) >= rows:
+                yield replace(update, cut=replace(update.cut, final=True), is_exact=True)

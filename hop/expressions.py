@@ -2,13 +2,14 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
 from hop.errors import brief
 from spill.errors import HopError
 
+AnyFrame = TypeVar("AnyFrame", pl.DataFrame, pl.LazyFrame)
 Column = str | pl.Expr
 Columns = Column | Iterable[Column]
 
@@ -46,25 +47,41 @@ def _expression(value: Any) -> pl.Expr:
     return pl.col(value) if isinstance(value, str) else pl.lit(value)
 
 
-def select(frame: pl.DataFrame, expressions: Iterable[pl.Expr]) -> pl.DataFrame:
+def one_expression(step: str, column: Column) -> pl.Expr:
+    expressions = row_expressions(step, [column])
+    if len(expressions) != 1 or expressions[0].meta.has_multiple_outputs():
+        raise HopError(f"{step} takes one column or expression")
+    return expressions[0]
+
+
+def select(frame: AnyFrame, expressions: Iterable[pl.Expr]) -> AnyFrame:
     """As `frame.select`, but constants alone also give a row for each row."""
     expressions = list(expressions)
-    selected = frame.select(expressions)
-    if selected.height == 1 != frame.height and all(map(_is_constant, expressions)):
-        return selected[[0] * frame.height]
-    return selected
+    if not all(map(_is_constant, expressions)):
+        return frame.select(expressions)
+    return frame.with_row_index("hop.index").select("hop.index", *expressions).drop("hop.index")
 
 
 def _is_constant(expression: pl.Expr) -> bool:
     return not expression.meta.root_names() and not expression.meta.has_multiple_outputs()
 
 
+def to_schema(schema: Mapping[str, Any]) -> pl.Schema:
+    try:
+        return pl.Schema(pl.DataFrame(schema=dict(schema)).schema)
+    except (TypeError, ValueError) as error:
+        example = '{"n": pl.Int64}'
+        raise HopError(f"schema takes names and Polars types, as in {example}: {error}") from None
+
+
 @contextlib.contextmanager
-def planning(step: str) -> Iterator[None]:
+def planning(step: str, expressions: Iterable[pl.Expr] = ()) -> Iterator[None]:
     try:
         yield
     except pl.exceptions.PolarsError as error:
-        raise HopError(f"{step}: {gist(error)}") from None
+        names = dict.fromkeys(name for each in expressions for name in each.meta.root_names())
+        of = f" of {', '.join(names)}" if names else ""
+        raise HopError(f"{step}{of}: {gist(error)}") from None
 
 
 def gist(error: BaseException) -> str:

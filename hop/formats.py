@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 from typing import IO, Any
 
 import numpy as np
@@ -45,6 +46,7 @@ def write_parquet(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
 
     writer = None
     for group in _row_groups(batches):
+        group = group.cast({pl.Int128: pl.Decimal(38, 0)})
         table = _as_text(group, lambda dtype: dtype == OBJECT).to_arrow()
         writer = writer or pyarrow.parquet.ParquetWriter(file, table.schema, compression="zstd")
         writer.write_table(table)
@@ -87,6 +89,8 @@ def _plain(value: Any) -> Any:
     match value:
         case None | bool() | int():
             return value
+        case Decimal():
+            return float(value) if Decimal(str(float(value))) == value else str(value)
         case str():
             return value.encode(errors="backslashreplace").decode()
         case float():

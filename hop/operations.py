@@ -1,39 +1,21 @@
 """The operations of a plan that bring rows together."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
-from hop.aggregates import Count
+from hop.aggregates.aggregation import Aggregation
 from hop.columns import OBJECT, concat, key_bytes, to_values
 from hop.expressions import planning, select
 from hop.keys import encode_key
+from hop.snapshot import BEST
 from hop.steps import Step
 from spill.errors import HopError
 from spill.order import Order
 
 KEY_AND_VALUE = ("key", "value")
-
-
-@dataclass(frozen=True)
-class Aggregation:
-    keys: Sequence[pl.Expr]
-    totals: Mapping[str, Count]
-
-    @property
-    def key_names(self) -> list[str]:
-        return [key.meta.output_name() for key in self.keys]
-
-    def terms(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Each row's keys, and what it adds to each total."""
-        terms = (total.term.alias(name) for name, total in self.totals.items())
-        return select(frame, [*self.keys, *terms])
-
-    def schema_after(self, schema: pl.Schema | None) -> pl.Schema | None:
-        with planning("group_by"):
-            return None if schema is None else self.terms(pl.DataFrame(schema=schema)).schema
 
 
 @dataclass(frozen=True)
@@ -63,43 +45,62 @@ class Sort:
 
     def schema_after(self, schema: pl.Schema | None) -> pl.Schema | None:
         if schema is not None:
-            with planning("sort"):
+            with planning("sort", self.by):
                 self.keys(pl.DataFrame(schema=schema))
         return schema
 
 
 @dataclass(frozen=True)
 class Top:
-    """The first k rows of a sort. Ties go by the other columns, so every run agrees."""
+    """The first k rows, of a sort if there is one. Ties go by the other columns, so runs agree."""
 
     k: int
-    sort: Sort
+    sort: Sort | None
+    skip: int = 0
+    """Of those k, for the client to drop at the end."""
 
     def apply(self, frame: pl.DataFrame) -> pl.DataFrame:
-        with planning("top"):
-            frame = self._contenders(frame)
+        if self.sort is None:
+            return frame.head(self.k)
+        with planning("top", self.sort.by):
+            frame = _contenders(frame, self.sort, self.k)
             keys = self.sort.keys(frame)
         ties = (_tie_break(column).alias(f"tie {at}") for at, column in enumerate(frame))
         order = Order(self.sort.keys, [*self.sort.descending, *[False] * frame.width])
         return frame[order.argsort(keys.with_columns(ties))[: self.k]]
 
+    def divide(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The top k, and the rest."""
+        rows = self.apply(frame.with_columns(pl.int_range(pl.len()).alias("hop.index")))[
+            "hop.index"
+        ]
+        return frame[rows], frame.filter(~pl.int_range(pl.len()).is_in(rows.implode()))
+
     def of_all(self, frames: Iterable[pl.DataFrame]) -> list[pl.DataFrame]:
         best: list[pl.DataFrame] = []
         for frame in frames:
-            best = [self.apply(concat([*best, frame]))]
+            frame = concat([*best, frame])
+            if BEST in frame:  # a stop rule will want to know the strongest rival too
+                leaders, rest = self.divide(frame)
+                best = [pl.concat([leaders, rest.top_k(1, by=BEST)])]
+            else:
+                best = [self.apply(frame)]
+            if self.sort is None and best[0].height == self.k:
+                break
         return best
 
     def schema_after(self, schema: pl.Schema | None) -> pl.Schema | None:
-        return self.sort.schema_after(schema)
+        return self.sort.schema_after(schema) if self.sort else schema
 
-    def _contenders(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Drop the rows that the first key alone rules out."""
-        first = self.sort.keys(frame).to_series()
-        if not 0 < self.k < first.count() or first.dtype.is_nested():
-            return frame
-        if self.sort.descending[0]:
-            return frame.filter(first >= first.top_k(self.k).sort()[:1])
-        return frame.filter(first <= first.bottom_k(self.k).sort()[-1:])
+
+def _contenders(frame: pl.DataFrame, sort: Sort, k: int) -> pl.DataFrame:
+    """Drop the rows that the first key alone rules out."""
+    first = sort.keys(frame).to_series()
+    if not 0 < k < first.count() or first.dtype.is_nested():
+        return frame
+    if sort.descending[0]:
+        return frame.filter(first >= first.top_k(k).sort()[:1])
+    return frame.filter(first <= first.bottom_k(k).sort()[-1:])
 
 
 def _sortable(objects: pl.Series) -> pl.Series:

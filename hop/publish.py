@@ -91,7 +91,6 @@ class Destination:
             with self._writing():
                 parts.mkdir(parents=True)
                 yield parts
-                (parts / "_SUCCESS").touch()
                 self._check_free(target)
                 if os.path.lexists(target):
                     target.rename(hidden / "replaced")

@@ -10,15 +10,19 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from hop.aggregates.aggregation import Aggregation
+from hop.aggregates.parts import ROWS
 from hop.batches import Batch, Frame
 from hop.columns import OBJECT
-from hop.jobs import SMALL_INPUT, Answer, Job, Planner, Updates
-from hop.operations import Aggregation, Top
+from hop.engine import Answer, Job, Updates
+from hop.operations import Top
 from hop.output import Output
-from hop.snapshot import bar_columns
+from hop.planner import SMALL_INPUT, Planner
+from hop.snapshot import BEST, bar_columns
 from hop.sources.dataset import glimpse
 from hop.stages import schema_after
 from hop.steps import Filter, Step
+from hop.stopping import Budget
 from jobtracker.events import Progress
 from tasktracker.context import increment
 
@@ -35,18 +39,17 @@ _WORKERS_PER_REDUCER = 8
 class Screen(Step):
     name = "top"
     key: str
-    total: str
     rate: float
     """A batch's slack, as a share of its rows."""
     watched: pl.Series | None = None
 
     def __call__(self, batch: Batch) -> Batch:
         frame = batch.frame()
-        rows = int(frame[self.total].sum())
+        rows = int(frame[ROWS.name].sum())
         slack = int(self.rate * rows)
         increment(_ROWS, rows)
         increment(SLACK, slack)
-        return Frame(frame.filter((pl.col(self.total) > slack) | self.is_watched))
+        return Frame(frame.filter((ROWS.state > slack) | self.is_watched))
 
     @property
     def is_watched(self) -> pl.Expr:
@@ -75,7 +78,10 @@ class Screening:
         if dataset.size < SMALL_INPUT or any(step.calls_python for step in stage.before):
             return None
         schema = schema_after([*stage.before, aggregation], dataset.schema)
-        if schema is None or len(aggregation.keys) != 1 or len(aggregation.totals) != 1:
+        values = [formula.value for formula in aggregation.formulas.values()]
+        if schema is None or len(schema) != 2 or not (values and values[0].meta.eq(ROWS.state)):
+            return None
+        if top.sort is None or (planner.until and planner.until.find(Budget)):
             return None
         key, total = schema.names()
         by_count = top.sort.by[0].meta.eq(pl.col(total)) and top.sort.descending[0]
@@ -109,8 +115,10 @@ class Screening:
     def _choose_screen(self) -> Screen | None:
         """None if the glimpse shows no clear leaders, or no tail worth leaving out."""
         engine = self.planner.engine
-        unsampled = replace(self, planner=replace(self.planner, cadence=None, output=Output()))
-        job = unsampled._job(Screen(self.key, self.total, _GLIMPSE_SLACK))
+        unsampled = replace(
+            self, planner=replace(self.planner, cadence=None, until=None, output=Output())
+        )
+        job = unsampled._job(Screen(self.key, _GLIMPSE_SLACK))
         answer = engine.finish(
             replace(job, split=glimpse(self.planner.dataset, engine.settings.seed))
         )
@@ -119,7 +127,7 @@ class Screening:
             return None
         watched = table.filter(pl.col(self.total) > kth // _WATCH_SHARE)[self.key]
         rate = kth / answer.cut.counters[_ROWS] / _SLACK_SHARE
-        return Screen(self.key, self.total, rate, watched)
+        return Screen(self.key, rate, watched)
 
     def _second_pass(self, answer: Answer, screen: Screen, wide: Top) -> Job | None:
         """The job that settles what the first pass left in doubt, if it left anything."""
@@ -143,8 +151,10 @@ class Screening:
         """A count left out is not a zero, so only watched keys have honest bars."""
         if (table := answer.table) is None:
             return answer
-        table = self.top.apply(table)
-        if table.filter(~screen.is_watched).is_empty():
+        if BEST in table:
+            missed = answer.cut.counters.get(SLACK, 0) / answer.cut.progress
+            table = table.with_columns((pl.col(BEST) + missed * ~screen.is_watched).clip(missed))
+        if self.top.apply(table).filter(~screen.is_watched).is_empty():
             return replace(answer, results=[table])
         bars = [] if answer.why_no_bars else bar_columns(self.total)
         table = table.with_columns(pl.when(screen.is_watched).then(pl.col(bar)) for bar in bars)

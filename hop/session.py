@@ -61,7 +61,7 @@ def _started(settings: Settings) -> Iterator[JobTracker]:
     # Imports come after the launcher has started, so that its own run at the same time.
     pool: Pool
     if settings.cluster == "local":
-        pool = LocalPool(settings.workers, preload=["hop.jobs"])
+        pool = LocalPool(settings.workers, preload=["hop.screening", "hop.sources.tables.inputs"])
     else:
         from jobtracker.pools.inline import InlinePool
 

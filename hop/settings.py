@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypedDict, Unpack
 
-from hop.errors import brief, check_count
+from hop.errors import check_choice, check_count, check_share
 from spill.errors import HopError
 
 Cluster = Literal["local", "inline"]
@@ -47,10 +47,9 @@ class Settings:
         for name, most in (("workers", 1024), ("reducers", 4096)):
             if (getattr(self, name) or 0) > most:
                 raise HopError(f"{name} can be at most {most}, not {getattr(self, name)}")
-        if not isinstance(self.confidence, float) or not 0.5 <= self.confidence < 1:
-            raise HopError(f"confidence must be from 0.5 to below 1, not {brief(self.confidence)}")
-        _check_choice("cluster", self.cluster, "local", "inline")
-        _check_choice("mode", self.mode, "pipelined", "blocking")
+        check_share("confidence", self.confidence, 0.5, 0.999999)
+        check_choice("cluster", self.cluster, "local", "inline")
+        check_choice("mode", self.mode, "pipelined", "blocking")
 
     def but(self, **options: Unpack[Options]) -> "Settings":
         known = [each.name for each in fields(self)]
@@ -61,8 +60,3 @@ class Settings:
             name: value for name, value in options.items() if value is not None
         }
         return Settings(**vars(self) | given)
-
-
-def _check_choice(name: str, value: object, *choices: str) -> None:
-    if value not in choices:
-        raise HopError(f"{name} must be {' or '.join(map(repr, choices))}, not {brief(value)}")

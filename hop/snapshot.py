@@ -8,6 +8,11 @@ import polars as pl
 
 Kind = Literal["exact", "estimate", "so_far"]
 
+GROUP_ROWS, WORST, BEST = HIDDEN = ["hop.group_rows", "hop.worst", "hop.best"]
+"""Columns that go along with estimates for the stop rules to read, and that users never see."""
+NOTE = "hop.note: "
+"""A counter whose name starts so carries a note from a worker."""
+
 
 def bar_columns(column: str) -> tuple[str, str]:
     return f"{column}_low", f"{column}_high"
@@ -21,7 +26,7 @@ class Snapshot:
     kind: Kind
     """`estimate` is scaled up to the whole input. `so_far` is the result of the part read."""
     notes: tuple[str, ...]
-    """Why bars are missing."""
+    """Why bars are missing, which cell holds a stop rule back, and some rows that were skipped."""
     elapsed: float
     counters: Mapping[str, int]
     estimable: tuple[str, ...] = field(default=(), repr=False)

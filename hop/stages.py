@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from hop.aggregates.aggregation import Aggregation
 from hop.batches import Frame
+from hop.estimate.table import Ranking
 from hop.expressions import planning
-from hop.operations import KEY_AND_VALUE, Aggregation, MapReduce, Operation, Sort, Top
+from hop.operations import KEY_AND_VALUE, MapReduce, Operation, Sort, Top
 from hop.steps import Filter, Step, Steps
 
 
@@ -22,6 +24,9 @@ class Stage:
     """Taken by each reducer, and again by the client."""
     tail: list[Step | Sort | Top] = field(default_factory=list)
     """Run by the client, on a result that it holds anyway."""
+    _origins: dict[str, str] = field(default_factory=dict)
+    """Each column of the result that has bars, and its name in the aggregation."""
+    _ranking: Ranking | None = None
 
     @property
     def ends_in_client(self) -> bool:
@@ -29,23 +34,54 @@ class Stage:
 
     @property
     def estimable(self) -> tuple[str, ...]:
-        """The result's columns that can have bars."""
-        if not isinstance(self.shuffle, Aggregation):
-            return ()
-        totals = tuple(self.shuffle.totals)
-        steps = [step for step in (*self.after, *self.tail) if isinstance(step, Step)]
-        return totals if all(step.keeps(totals) for step in steps) else ()
+        return tuple(self._origins)
+
+    @property
+    def ranking(self) -> Ranking | None:
+        """The estimate that the top k goes by, if it goes by one."""
+        return self._ranking if self._origins else None
+
+    @property
+    def key_names(self) -> list[str]:
+        return self.shuffle.key_names if isinstance(self.shuffle, Aggregation) else []
+
+    @property
+    def why_not_estimable(self) -> str:
+        if isinstance(self.shuffle, Aggregation) and self.shuffle.estimands:
+            return "a step after agg reads or drops the estimates. Write ratios inside agg"
+        return "only counts, sums, means and their ratios can be estimated"
 
     @property
     def operations(self) -> list[Operation]:
         everything = [*self.before, self.shuffle, *self.after, self.top, *self.tail]
         return [operation for operation in everything if operation is not None]
 
+    def set_shuffle(self, shuffle: Aggregation | MapReduce | Sort) -> None:
+        self.shuffle = shuffle
+        if isinstance(shuffle, Aggregation):
+            self._origins = {name: name for name in shuffle.estimands}
+
+    def add_step(self, step: Step) -> None:
+        if self._origins:
+            step, renamed = step.carrying(list(self._origins))
+            self._origins = {new: self._origins[old] for new, old in renamed.items()}
+        (self.tail if self.ends_in_client else self.after if self.shuffle else self.before).append(
+            step
+        )
+
+    def set_top(self, top: Top) -> None:
+        self.top = top
+        if top.sort and top.k and top.sort.by[0].meta.is_column():
+            origin = self._origins.get(top.sort.by[0].meta.output_name())
+            self._ranking = Ranking(origin, top.sort.descending[0]) if origin else None
+
     def finish(self, table: pl.DataFrame) -> pl.DataFrame | None:
         """The client's part. None if no rows are left."""
         for operation in [self.top, *self.tail] if self.top else self.tail:
-            if not isinstance(operation, Step):
-                with planning("sort"):
+            if isinstance(operation, Top):
+                table = operation.apply(table)[operation.skip :]
+            elif isinstance(operation, Sort):
+                with planning("sort", operation.by):
                     table = operation.apply(table)
             elif (stepped := Steps([operation])(Frame(table))) is not None:
                 table = stepped
@@ -61,14 +97,15 @@ def schema_after(operations: Sequence[Operation], schema: pl.Schema | None) -> p
 
 
 def blank_table(operations: Sequence[Operation], schema: pl.Schema | None) -> pl.DataFrame:
-    """An empty result, with as much of its schema as can be known."""
-    if (known := schema_after(operations, schema)) is not None:
-        return pl.DataFrame(schema=known)
+    """An empty result, with as much of its `schema` as can be known."""
+    if schema is not None:
+        return pl.DataFrame(schema=schema)
     for operation in reversed(operations):
         match operation:
-            case Aggregation(totals=totals):
-                keys = dict.fromkeys(operation.key_names, pl.Null)
-                return pl.DataFrame(schema=keys | dict.fromkeys(totals, pl.Int64))
+            case Aggregation(formulas=formulas):
+                return pl.DataFrame(
+                    schema=dict.fromkeys([*operation.key_names, *formulas], pl.Null)
+                )
             case MapReduce():
                 return pl.DataFrame(schema=dict.fromkeys(KEY_AND_VALUE, pl.Null))
             case Step() if not isinstance(operation, Filter):
@@ -81,12 +118,12 @@ def to_stages(operations: Sequence[Operation], returns_table: bool) -> list[Stag
     for at, operation in enumerate(operations):
         regrouped = any(isinstance(later, Aggregation | MapReduce) for later in operations[at:])
         match operation:
-            case Step() | Sort() | Top() if stage.ends_in_client:
-                stage.tail.append(operation)
             case Step():
-                (stage.after if stage.shuffle else stage.before).append(operation)
+                stage.add_step(operation)
+            case Sort() | Top() if stage.ends_in_client:
+                stage.tail.append(operation)
             case Top():
-                stage.top = operation
+                stage.set_top(operation)
             case Sort() if stage.shuffle and returns_table and not regrouped:
                 stage.tail.append(operation)
             case _:
@@ -96,5 +133,5 @@ def to_stages(operations: Sequence[Operation], returns_table: bool) -> list[Stag
                 )
                 if stage.shuffle or stage.ends_in_client or unsettled:
                     stages.append(stage := Stage())
-                stage.shuffle = operation
+                stage.set_shuffle(operation)
     return stages

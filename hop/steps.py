@@ -1,17 +1,19 @@
 """Row steps: what a plan does to each row, with no regard to the others."""
 
+import contextlib
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import polars as pl
 
-from hop.batches import Batch, Frame, Records
+from hop.batches import Batch, Frame, Query, Records
 from hop.columns import conform, hide_objects, reveal_objects
 from hop.errors import USER_FAULTS, FunctionError, StepFailed, brief, name_function
 from hop.expressions import gist, planning, select
+from hop.snapshot import HIDDEN, bar_columns
 from spill.errors import HopError
 from tasktracker.context import once_per_worker
 
@@ -30,9 +32,12 @@ class Step(ABC):
         with planning(self.name):
             return self(Frame(pl.DataFrame(schema=schema))).frame().schema
 
-    def keeps(self, columns: Collection[str]) -> bool:
-        """Whether estimates in these columns, and their bars, pass through and feed nothing."""
-        return False
+    def carrying(self, estimates: Sequence[str]) -> tuple["Step", dict[str, str]]:
+        """The step made to pass bars along, and the estimates' old names by their new ones.
+
+        None is left if the step computes with one, as the result would have no bar.
+        """
+        return self, {}
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,17 @@ class Steps:
     steps: Sequence[Step] = ()
 
     def __call__(self, source: Batch) -> pl.DataFrame | None:
+        if not isinstance(source, Query):
+            return self._one_by_one(source)
+        if not any(step.calls_python for step in self.steps):
+            with contextlib.suppress(pl.exceptions.PolarsError):  # to be found again below
+                batch: Batch = source
+                for step in self.steps:
+                    batch = step(batch)
+                return batch.frame() if batch.height() else None
+        return self._one_by_one(source.read())
+
+    def _one_by_one(self, source: Batch) -> pl.DataFrame | None:
         batch = source
         for at, step in enumerate(self.steps):
             if not batch:
@@ -112,39 +128,67 @@ def _first_bad_row(step: Step, batch: Batch) -> int | None:
 
 
 @dataclass(frozen=True)
-class Filter(Step):
-    name = "filter"
-    predicates: Sequence[pl.Expr]
-
-    def __call__(self, batch: Batch) -> Batch:
-        return Frame(batch.frame().filter(self.predicates))
-
-    def keeps(self, columns: Collection[str]) -> bool:
-        return True
-
-
-@dataclass(frozen=True)
-class Select(Step):
-    name = "select"
+class _Polars(Step):
     expressions: Sequence[pl.Expr]
 
-    def __call__(self, batch: Batch) -> Batch:
-        return Frame(select(batch.frame(), self.expressions))
+    def schema_after(self, schema: pl.Schema | None) -> pl.Schema | None:
+        if schema is None:
+            return None
+        with planning(self.name, self.expressions):
+            return self(Frame(pl.DataFrame(schema=schema))).frame().schema
 
-
-@dataclass(frozen=True)
-class WithColumns(Step):
-    name = "with_columns"
-    expressions: Sequence[pl.Expr]
-
-    def __call__(self, batch: Batch) -> Batch:
-        return Frame(batch.frame().with_columns(self.expressions))
-
-    def keeps(self, columns: Collection[str]) -> bool:
-        return not any(
-            meta.has_multiple_outputs() or {meta.output_name(), *meta.root_names()} & {*columns}
+    def _computes_with(self, columns: Sequence[str]) -> bool:
+        return any(
+            meta.has_multiple_outputs()
+            or (not meta.undo_aliases().meta.is_column() and {*meta.root_names()} & {*columns})
             for meta in (expression.meta for expression in self.expressions)
         )
+
+
+class Filter(_Polars):
+    name = "filter"
+
+    def __call__(self, batch: Batch) -> Batch:
+        return batch.transform(lambda rows: rows.filter(self.expressions))
+
+    def carrying(self, estimates: Sequence[str]) -> tuple[Step, dict[str, str]]:
+        return self, {name: name for name in estimates}
+
+
+@dataclass(frozen=True)
+class Select(_Polars):
+    name = "select"
+    extras: Mapping[str, str] = field(default_factory=dict)
+    """More columns to pass along if they are there, as old names by new ones."""
+
+    def __call__(self, batch: Batch) -> Batch:
+        present = batch.frame().columns if self.extras else ()
+        extras = [pl.col(old).alias(new) for new, old in self.extras.items() if old in present]
+        return batch.transform(lambda rows: select(rows, [*self.expressions, *extras]))
+
+    def carrying(self, estimates: Sequence[str]) -> tuple[Step, dict[str, str]]:
+        if self._computes_with(estimates):
+            return self, {}
+        metas = (expression.meta for expression in self.expressions)
+        kept = {m.output_name(): old for m in metas for old in m.root_names() if old in estimates}
+        extras = {name: name for name in HIDDEN}
+        for new, old in kept.items():
+            extras.update(zip(bar_columns(new), bar_columns(old), strict=True))
+        return replace(self, extras=extras), kept
+
+
+class WithColumns(_Polars):
+    name = "with_columns"
+
+    def __call__(self, batch: Batch) -> Batch:
+        return batch.transform(lambda rows: rows.with_columns(self.expressions))
+
+    def carrying(self, estimates: Sequence[str]) -> tuple[Step, dict[str, str]]:
+        touches = self._computes_with(estimates) or any(
+            {meta.output_name(), *meta.root_names()} & {*estimates}
+            for meta in (expression.meta for expression in self.expressions)
+        )
+        return self, {} if touches else {name: name for name in estimates}
 
 
 @dataclass(frozen=True)

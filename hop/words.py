@@ -67,7 +67,7 @@ class CountWords(Step):
 
     name = "words"
     words: Words
-    counts: Sequence[str]
+    count_name: str
     kernel: Kernel
     _bits: int = field(default=16, init=False)  # the table size that was enough last time
 
@@ -78,7 +78,7 @@ class CountWords(Step):
             words, counts = counted[WORD], counted["len"].cast(pl.Int64)
         else:
             words, counts = self._count(text)
-        frame = pl.DataFrame({WORD: words} | dict.fromkeys(self.counts, counts))
+        frame = pl.DataFrame({WORD: words, self.count_name: counts})
         return Frame(self.words.without_stop_words(frame, WORD))
 
     def _text(self, batch: Batch) -> bytes:

@@ -44,8 +44,7 @@ class Cuts:
         self._taken += 1
         self._progress = log.progress
         self._due = now + (self._cadence.seconds or math.inf)
-        progress = 1.0 if log.complete else min(log.progress, _ALMOST)
-        cut = Cut(progress, log.units_committed, log.complete, dict(log.counters))
+        cut = Cut(min(log.progress, _ALMOST), log.units_committed, log.complete, dict(log.counters))
         self._open[self._taken] = (cut, {})
         return self._taken
 

@@ -13,13 +13,9 @@ import numpy as np
 
 from spill.blocks import BLOCK_BYTES
 from spill.files import SpillFile
+from spill.kernels.codes import DONE, END, FIELDS, FULL, LENGTH, LINE, NEXT
 from spill.native import Kernel, load_kernel
 from spill.order import sort_workspace
-
-FIELDS = 5
-NEXT, END, LINE, LENGTH, STARTED = range(FIELDS)
-"""A run's cursor: its next record, its block's end, its current line, and whether it has one."""
-DONE, FULL = -1, -2
 
 _PADDING = 64  # the kernels copy in steps of this size
 _TEXT_BYTES = 1 << 20

@@ -21,12 +21,6 @@ from pathlib import Path
 from typing import Any
 
 _SYMBOL = "hop_kernel"
-_SHARED_SOURCES = (
-    __name__,
-    "spill.kernels.intrinsics",
-    "spill.kernels.quicksort",
-    "spill.line_runs",
-)
 
 
 @dataclass(frozen=True)
@@ -44,7 +38,10 @@ class Kernel:
 
 @functools.cache
 def load_kernel(module: str) -> Kernel:
-    """The function `kernel` of `module`, from the user's cache folder if it is there."""
+    """The function `kernel` of `module`, from the user's cache folder if it is there.
+
+    Besides its own module, a kernel may draw only on `spill.kernels`.
+    """
     path = _cache_path(module)
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
@@ -69,10 +66,11 @@ def _with_checksum(code: bytes) -> bytes:
 
 def _cache_path(module: str) -> Path:
     digest = hashlib.sha256(sysconfig.get_platform().encode())
-    for name in (module, *_SHARED_SOURCES):
-        spec = importlib.util.find_spec(name)
-        assert spec and spec.origin
-        digest.update(Path(spec.origin).read_bytes())
+    spec = importlib.util.find_spec(module)
+    assert spec and spec.origin
+    here = Path(__file__)
+    for source in (here, *sorted(here.parent.glob("kernels/*.py")), Path(spec.origin)):
+        digest.update(source.read_bytes())
     folder = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(folder, "hop", f"{module}-{digest.hexdigest()[:16]}")
 

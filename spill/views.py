@@ -26,7 +26,7 @@ class Views:
         return cls(views.address + 16 * array.offset, addresses, array)
 
 
-def from_views(views: NDArray[np.int64], data: bytes, dtype: pl.DataType) -> pl.Series:
+def from_views(views: NDArray[np.int64], data: bytes | bytearray, dtype: pl.DataType) -> pl.Series:
     """A column over `data`, from two integers a row. A String column's must be valid UTF-8."""
     kind = pa.string_view() if dtype == pl.String else pa.binary_view()
     buffers = [None, pa.py_buffer(views), pa.py_buffer(data)]

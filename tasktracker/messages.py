@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from spill.names import Attempt
 from spill.wire import Message
 
-Position = int | tuple[int, ...] | None
+Position = tuple[int, ...] | None
 """A place in a unit, which only the source understands. None is its start."""
 
 

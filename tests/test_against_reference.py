@@ -9,7 +9,7 @@ import pytest
 from reference import column, count_words, lines_of, top, word_counts
 
 import hop
-from hop import jobs
+from hop import engine, planner
 from hop.sources import layout
 
 PIECES = ["a", "b", "the", "é", "日本", "\u2029", " ", " ", "\t", "\n", "\n", "\r\n", "\r", "\0"]
@@ -48,8 +48,8 @@ class Case:
 @pytest.fixture(params=range(10))
 def case(request, save, monkeypatch):
     if request.param % 2:  # take the paths of large inputs: kernels, and many spills to a task
-        monkeypatch.setattr(jobs, "SMALL_INPUT", 0)
-        monkeypatch.setattr(jobs, "BUFFER_BYTES", 1)
+        monkeypatch.setattr(planner, "SMALL_INPUT", 0)
+        monkeypatch.setattr(engine, "BUFFER_BYTES", 1)
         monkeypatch.setattr(layout, "BATCH_BYTES", 8)
     return Case(request.param, save)
 

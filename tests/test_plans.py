@@ -7,7 +7,7 @@ import pytest
 from reference import column, count_words, top, word_counts, zipf_text
 
 import hop
-from hop import jobs
+from hop import planner
 
 ROWS = [{"name": name, "n": n} for n, name in enumerate(["b", "a", None, "a", "c", "b", "a"])]
 
@@ -123,7 +123,7 @@ def test_sort_by_several_keys():
 
 @pytest.mark.parametrize("kernel", [False, True])
 def test_word_options(monkeypatch, kernel):
-    monkeypatch.setattr(jobs, "SMALL_INPUT", 0 if kernel else jobs.SMALL_INPUT)
+    monkeypatch.setattr(planner, "SMALL_INPUT", 0 if kernel else planner.SMALL_INPUT)
     text = hop.from_items([{"id": 1, "body": "The ÉTÉ, the été,"}, {"id": 2, "body": None}])
     lowered = word_counts(text, column="body", lower=True, stop_words=["THE"])
     assert lowered.run().rows() == [("été,", 2)]

@@ -41,8 +41,8 @@ def test_line_longer_than_many_pages_and_reads(save):
 
 
 def test_line_past_the_limit_is_refused(save, monkeypatch):
-    monkeypatch.setattr(paged_text, "LONGEST_LINE", 1000)
-    with pytest.raises(hop.HopError, match=r"input\.txt has a line of over"):
+    monkeypatch.setattr(paged_text, "LONGEST_RECORD", 1000)
+    with pytest.raises(hop.HopError, match=r"input\.txt has a record of over"):
         hop.read_text(save("x" * 20_000)).run(cluster="inline", page_size=100)
 
 

@@ -126,10 +126,10 @@ def test_a_costly_snapshot_stretches_the_interval():
 def test_a_chain_stays_with_its_reader_and_commits_link_by_link():
     cluster = Cluster(2, unordered_units=2)
     worker, attempt = cluster.attempts()[Task(1)]
-    cluster.hear(worker, Continues(attempt, position=99))
+    cluster.hear(worker, Continues(attempt, position=(99,)))
     assert cluster.sent(RunAttempt)[-1] == (
         worker,
-        RunAttempt(replace(attempt, task=Task(1, 1)), 99),
+        RunAttempt(replace(attempt, task=Task(1, 1)), (99,)),
     )
     cluster.finish(1, link=1)
     assert cluster.log() == []

@@ -10,9 +10,10 @@ from reference import count_words, top, word_counts, zipf_text
 
 import hop
 from hop import screening
+from hop.aggregates.formula import Estimand
+from hop.engine import Answer, Engine
 from hop.estimate.moments import Moments, Sample
 from hop.estimate.sequence import normal_bound, to_student
-from hop.jobs import Answer, Engine
 from hop.sources.layout import Grain, Layout
 
 
@@ -146,15 +147,20 @@ def test_pages_cover_the_input_once(size):
 
 def test_merged_moments_give_the_textbook_bar():
     totals = np.array([10**8 + n % 3 for n in range(30)], np.int64)
-    moments, sample = Moments("n"), Sample(100, 30, 30.0, 30.0)
+    moments, sample = (
+        Moments("n", Estimand(pl.col("n").cast(pl.Float64))),
+        Sample(100, 30, 30.0, 30.0),
+    )
     rows = pl.DataFrame({"n": totals}).with_columns(moments.of_units(pl.lit(1.0)))
     halves = [half.select(pl.col("n").sum(), *moments.merged()) for half in (rows[:11], rows[11:])]
     merged = pl.concat(halves).select(pl.col("n").sum(), *moments.merged())
-    estimate, low, high = merged.select(moments.estimate(sample, 0.95)).row(0)
+    estimate, low, high = merged.select(
+        each.alias(name) for name, each in zip("abc", moments.interval(sample, 0.95), strict=False)
+    ).row(0)
     z = normal_bound(30, 100, 0.95)
     margin = to_student(z, 29) * 100 * totals.std(ddof=1) * (0.7 / 30) ** 0.5 + 70 / 30 * z * z / 3
     assert estimate == 100 * totals.mean()
-    assert (estimate - low, high - estimate) == pytest.approx((margin, margin), abs=1)
+    assert (estimate - low, high - estimate) == pytest.approx((margin, margin), rel=1e-5)
 
 
 @pytest.mark.parametrize(

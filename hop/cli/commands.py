@@ -6,6 +6,7 @@ Each opens its Session before it imports Polars, so that workers start while it 
 import contextlib
 import functools
 import gc
+import operator
 import os
 import runpy
 import sys
@@ -33,7 +34,19 @@ _OUTPUT = [
         type=Choice(["table", "csv", "jsonl", "text", "parquet", "snapshots"]),
         help="By default a live table on a terminal and CSV otherwise, or text for sort.",
     ),
-    Option(["--every"], default="0.5", metavar="S|N%", help="Seconds or input between snapshots."),
+    Option(["--every"], metavar="S|N%", help="Seconds or input between snapshots: 0.5."),
+]
+_STOPPING = [
+    Option(["--within"], type=float, metavar="0.01", help="Stop when every bar is this tight."),
+    Option(
+        ["--min-share"],
+        type=float,
+        metavar="0.05",
+        help="Smaller groups do not hold --within back.",
+    ),
+    Option(["--settled"], is_flag=True, help="Stop when the top k are told apart from the rest."),
+    Option(["--deadline"], type=float, metavar="S", help="Stop after this many seconds."),
+    Option(["--budget"], type=int, metavar="ROWS", help="Read at most this many rows."),
 ]
 _SETTINGS = [
     Option(["--seed"], type=int, help="Picks the order in which the input is sampled."),
@@ -58,19 +71,19 @@ def _job_command(function: Callable[..., None]) -> click.Command:
 
     @functools.wraps(function)
     def callback(**given: Any) -> None:
-        output, settings = (
+        output, stopping, settings = (
             {str(option.name): given.pop(str(option.name)) for option in options}
-            for options in (_OUTPUT, _SETTINGS)
+            for options in (_OUTPUT, _STOPPING, _SETTINGS)
         )
         with Session(**settings):
             from hop.cli.show import Presenter
 
             gc.freeze()
             gc.enable()
-            function(Presenter(**output), **given)
+            function(Presenter(**output, until=_stop_rule(**stopping)), **given)
 
     command = app.command()(callback)
-    command.params += [*_OUTPUT, *_SETTINGS]
+    command.params += [*_OUTPUT, *_STOPPING, *_SETTINGS]
     return command
 
 
@@ -106,11 +119,57 @@ def sort(presenter: "Presenter", paths: Sequence[str], reverse: bool, encoding: 
 
 
 @_job_command
+@click.argument("query")
+@_encoding
+@click.option("--separator", help="Between a CSV file's fields.")
+@click.option("--quote", help="Around a CSV file's fields, or '' for none.")
+@click.option("--header/--no-header", default=None, help="Whether the first row is names.")
+@click.option("--skip-rows", type=int, help="Lines above the header.")
+@click.option("--footer-rows", type=int, help="Lines below the table.")
+@click.option("--decimal", type=Choice([".", ","]), help="The decimal mark.")
+@click.option("--date-format", metavar="%d/%m/%Y", help="How dates are written.")
+@click.option(
+    "--null-value", "null_values", multiple=True, help="Text that means null. Repeatable."
+)
+@click.option("--type", "types", multiple=True, metavar="NAME=TYPE", help="A column's SQL type.")
+@click.option("--on-error", type=Choice(["raise", "skip"]), help="What to do with a bad row.")
+def sql(presenter: "Presenter", query: str, types: Sequence[str], **options: Any) -> None:
+    """Run a SELECT on CSV, JSON-lines or Parquet files.
+
+    As in: hop sql "SELECT borough, avg(fare) FROM 'trips/*.csv' GROUP BY borough"
+    """
+    from hop.query import sql_plan
+    from hop.query.tables import parse_type
+
+    schema = {name: parse_type(kind) for name, _, kind in (each.rpartition("=") for each in types)}
+    options |= {"schema": schema or None, "null_values": options["null_values"] or None}
+    presenter.show(sql_plan(query, {}, options))
+
+
+@_job_command
 @click.argument("script", type=Path, metavar="JOB.py")
 @click.argument("arguments", nargs=-1, metavar="[ARG]...")
 def run(presenter: "Presenter", script: Path, arguments: Sequence[str]) -> None:
     """Run the plan that a Python file names `job`. The file finds each ARG in sys.argv."""
     presenter.show(_load_job(script, arguments))
+
+
+def _stop_rule(
+    within: float | None,
+    min_share: float | None,
+    settled: bool,
+    deadline: float | None,
+    budget: int | None,
+) -> "hop.Until | None":
+    if min_share is not None and within is None:
+        raise HopError("--min-share goes with --within")
+    rules = [
+        *([] if within is None else [hop.within(within, min_share=min_share or 0)]),
+        *([hop.settled()] if settled else []),
+        *([] if deadline is None else [hop.deadline(deadline)]),
+        *([] if budget is None else [hop.budget(budget)]),
+    ]
+    return functools.reduce(operator.or_, rules) if rules else None
 
 
 def _inputs(paths: Sequence[str]) -> Sequence[str]:

@@ -16,6 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from hop.cli.terminal import printable
+from hop.cli.wording import basis, caveats, percent
 from hop.execution import Events
 from hop.formats import dicts, to_text
 from hop.snapshot import Snapshot, bar_columns
@@ -23,6 +24,7 @@ from hop.snapshot import Snapshot, bar_columns
 MOST_ROWS = 1000
 _CHART_WIDTH = 24
 _LONGEST_CELL = 300
+_FRAME_SECONDS = 0.2
 _RECENT = 50  # progress reports that the pace is taken from
 
 
@@ -38,7 +40,7 @@ def watch(events: Events) -> None:
     console.print(Group(*view.result()))
 
 
-def watch_writing(events: Events) -> None:
+def watch_writing(events: Events) -> Snapshot:
     console = Console(stderr=True)
     view = _View(console, tables=False)
     view.follow(events)
@@ -47,6 +49,7 @@ def watch_writing(events: Events) -> None:
     folder = printable(parts["path"][0].rpartition("/")[0])
     summary = f"wrote {parts['rows'].sum():,} rows to {folder} in {view.latest.elapsed:.1f} s"
     console.print(Text(summary, "green"))
+    return view.latest
 
 
 class _View:
@@ -54,6 +57,7 @@ class _View:
         self._console, self._tables = console, tables
         self._began = time.monotonic()
         self._history: deque[tuple[float, float]] = deque(maxlen=_RECENT)
+        self._next_draw = 0.0
         self.latest: Snapshot | None = None
 
     def follow(self, events: Events) -> None:
@@ -63,23 +67,24 @@ class _View:
             for event in events:
                 if isinstance(event, Snapshot):
                     self.latest = event
-                    if event.kind == "exact":
+                    if event.kind == "exact" or event.stop_reason:
                         return
+                    if time.monotonic() < self._next_draw:
+                        continue
+                    self._next_draw = time.monotonic() + _FRAME_SECONDS
                     room = max(1, self._console.height - 6 - 2 * len(event.notes))
                     table = [self._frozen(Group(*_describe(event, room)))] if self._tables else []
                 share = event.progress if isinstance(event, Snapshot) else event.share
                 live.update(Group(*table, self._status(share)), refresh=True)
 
     def result(self) -> Iterator[RenderableType]:
-        snapshot = self.latest
-        if snapshot is None:
+        if (snapshot := self.latest) is None:
             yield Text("stopped before the first answer", "yellow")
-        elif snapshot.kind == "exact":
-            yield from _describe(snapshot, MOST_ROWS)
+            return
+        yield from _describe(snapshot, MOST_ROWS)
+        yield from (Text(line, "bold yellow") for line in caveats(snapshot))
+        if snapshot.kind == "exact":
             yield Text(f"exact, in {snapshot.elapsed:.1f} s", "green")
-        else:
-            yield from _describe(snapshot, MOST_ROWS)
-            yield Text(f"stopped: {_basis(snapshot)} of the input, not exact", "bold yellow")
 
     def _frozen(self, renderable: RenderableType) -> RenderableType:
         """Laid out once, as progress is redrawn more often than the table changes."""
@@ -90,9 +95,9 @@ class _View:
         share = max(share, self._history[-1][1]) if self._history else share
         if share:
             self._history.append((now, share))
-        words = [_percent(share), f"{now - self._began:.1f} s", self._time_left()]
+        words = [percent(share), f"{now - self._began:.1f} s", self._time_left()]
         if self.latest:
-            words += [_basis(self.latest), "Ctrl-C keeps it"]
+            words += [basis(self.latest), "Ctrl-C keeps it"]
         line = Table.grid(padding=(0, 1))
         text = Text(" · ".join(filter(None, words)), no_wrap=True)
         line.add_row(ProgressBar(1.0, share, width=20), text)
@@ -108,15 +113,6 @@ class _View:
             return ""
         seconds = math.ceil((1 - share) * (now - then) / (share - before))
         return f"{seconds} s left" if seconds < 120 else f"{round(seconds / 60)} min left"
-
-
-def _basis(snapshot: Snapshot) -> str:
-    kind = "estimate" if snapshot.kind == "estimate" else "values so far"
-    return f"{kind} from {_percent(snapshot.progress)}"
-
-
-def _percent(share: float) -> str:
-    return f"{math.floor(share * 1000) / 10:.1f}%"
 
 
 def _describe(snapshot: Snapshot, most_rows: int) -> Iterator[RenderableType]:
@@ -138,17 +134,25 @@ def _table(snapshot: Snapshot, rows: list[dict[str, Any]]) -> Table:
         columns.append(cells)
 
     for name, dtype in snapshot.values.schema.items():
-        cells = [_cell(row[name]) for row in rows]
+        is_key = name not in snapshot.estimable and dtype.is_integer()  # a year needs no comma
+        cells = [
+            _cell(str(row[name]) if is_key and row[name] is not None else row[name]) for row in rows
+        ]
         if dtype.is_numeric():
             add(name, cells, justify="right", no_wrap=True)
         else:
             add(name, cells, overflow="fold" if snapshot.kind == "exact" else "ellipsis")
         if name in snapshot.estimable and snapshot.kind == "estimate":
-            add("likely between", [_interval(row, name) for row in rows], no_wrap=True)
-    if len(snapshot.estimable) == 1 and rows:
-        (name,) = snapshot.estimable
-        scale = _CHART_WIDTH / max(1, *(row[bar_columns(name)[1]] or row[name] for row in rows))
-        add("", [_bar(row, name, scale) for row in rows], no_wrap=True, overflow="crop")
+            if len(snapshot.estimable) == 1:
+                add("likely between", [_interval(row, name) for row in rows], no_wrap=True)
+            else:
+                add("±", [_margin(row, name) for row in rows], justify="right", no_wrap=True)
+    if (
+        len(snapshot.estimable) == 1
+        and len(rows) > 1
+        and (chart := _chart(rows, *snapshot.estimable))
+    ):
+        add("", chart, no_wrap=True, overflow="crop")
     for line in zip(*columns, strict=True):
         table.add_row(*line)
     return table
@@ -157,17 +161,41 @@ def _table(snapshot: Snapshot, rows: list[dict[str, Any]]) -> Table:
 def _cell(value: object) -> Text:
     if value is None:
         return Text("null", "dim")
-    text = f"{value:,}" if type(value) is int else str(to_text(value))
+    text = _number(value) if isinstance(value, float) or type(value) is int else str(to_text(value))
     return Text(printable(text[:_LONGEST_CELL]) + "…" * (len(text) > _LONGEST_CELL))
+
+
+def _number(value: float) -> str:
+    if not isinstance(value, float):
+        return f"{value:,}"
+    return f"{value:,.2f}" if 1e4 <= abs(value) < 1e15 else f"{value:,.6g}"
 
 
 def _interval(row: dict[str, Any], name: str) -> Text:
     low, high = (row[bar] for bar in bar_columns(name))
-    return Text("no bar yet" if low is None else f"{low:,} to {high:,}", "dim")
+    return Text("no bar yet" if low is None else f"{_number(low)} to {_number(high)}", "dim")
 
 
-def _bar(row: dict[str, Any], name: str, scale: float) -> Text:
-    """Solid up to the low end, and shaded from there to the high."""
-    low, high = (row[name] if row[bar] is None else row[bar] for bar in bar_columns(name))
-    solid = math.ceil(low * scale)
-    return Text("█" * solid + "░" * (math.ceil(high * scale) - solid), "cyan")
+def _margin(row: dict[str, Any], name: str) -> Text:
+    value, low, high = (row[each] for each in (name, *bar_columns(name)))
+    if low is None:
+        return Text("?", "dim")
+    margin = float(max(high - value, value - low))
+    return Text(
+        f"{100 * margin / abs(float(value)):.2g}%" if abs(value) > margin else f"{margin:.2g}",
+        "dim",
+    )
+
+
+def _chart(rows: list[dict[str, Any]], name: str) -> list[Text] | None:
+    """Solid up to each low end, and shaded from there to the high. Only for amounts."""
+    ends = [
+        [float(row[name] or 0 if row[bar] is None else row[bar]) for bar in bar_columns(name)]
+        for row in rows
+    ]
+    if not all(0 <= high < math.inf for _low, high in ends) or not (
+        top := max(high for _low, high in ends)
+    ):
+        return None
+    widths = ([math.ceil(max(0, end) / top * _CHART_WIDTH) for end in pair] for pair in ends)
+    return [Text("█" * low + "░" * (high - low), "cyan") for low, high in widths]

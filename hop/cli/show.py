@@ -3,61 +3,66 @@
 import contextlib
 import io
 import sys
-from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hop.cli.terminal import printable
+from hop.cli.wording import caveats
 from hop.execution import Events, Request
 from hop.formats import FORMATS, dicts, to_json
-from hop.plan import Plan, parse_cadence
+from hop.plan import Plan, last_snapshot, only_snapshots, parse_cadence
 from hop.snapshot import Snapshot
+from hop.stopping import Until
 from spill.errors import HopError
 from tasktracker.scratch import Scratch
 
 PREVIEW_ROWS = 200
 
 
+@dataclass(frozen=True)
 class Presenter:
-    def __init__(
-        self, format: str | None, every: str, output: Path | None, overwrite: bool
-    ) -> None:
-        self._format, self._output, self._overwrite = format, output, overwrite
-        self._cadence = parse_cadence(every)
-        if format == "parquet" and not output:
+    format: str | None
+    every: str | None
+    output: Path | None
+    overwrite: bool
+    until: Until | None
+
+    def __post_init__(self) -> None:
+        if self.format == "parquet" and not self.output:
             raise HopError("--format parquet writes files, so it needs -o DIR")
-        if format == "table" and output:
+        if self.format == "table" and self.output:
             raise HopError(f"-o writes files, so --format must be one of {', '.join(FORMATS)}")
 
     def show(self, plan: Plan) -> None:
-        request = Request()
-        if self._output:
-            file_format = self._format if self._format in FORMATS else None
-            request = Request(
-                destination=plan.destination(self._output, file_format, self._overwrite)
-            )
-        if self._format == "snapshots":
-            preview_rows = PREVIEW_ROWS if self._output else None
-            request = replace(request, cadence=self._cadence, preview_rows=preview_rows)
-            for snapshot in _snapshots(plan.events(request, {})):
+        file_format = self.format if self.format in FORMATS else None
+        destination = None
+        if self.output:
+            destination = plan.destination(self.output, file_format, self.overwrite)
+        quiet = Request(None, self.until, destination)
+        cadence = None if self.until and not self.every else parse_cadence(self.every or "0.5")
+        watched = replace(quiet, cadence=cadence, preview_rows=PREVIEW_ROWS)
+        if self.format == "snapshots":
+            request = watched if destination else replace(watched, preview_rows=None)
+            for snapshot in only_snapshots(plan.events(request, {})):
                 _print(_as_json(snapshot))
-        elif self._output:
-            self._write(plan.events(request, {}))
-        elif self._format == "table" or (self._format is None and sys.stdout.isatty()):
+        elif destination:
+            _write(plan.events(quiet, {}))
+        elif self.format == "table" or (self.format is None and sys.stdout.isatty()):
             from hop.cli.live import watch
 
-            watch(plan.events(Request(self._cadence, preview_rows=PREVIEW_ROWS), {}))
+            watch(plan.events(watched, {}))
         else:
-            (exact,) = _snapshots(plan.events(request, {}))
-            text = io.BytesIO()
-            FORMATS[self._format or "csv"].write([exact.values], text)
+            result, text = last_snapshot(plan.events(quiet, {})), io.BytesIO()
+            FORMATS[self.format or "csv"].write(
+                [result.table if self.until else result.values], text
+            )
             _print(text.getvalue())
+            _warn(result)
 
     def show_lines(self, plan: Plan) -> None:
         """As `show`, but text is the default, and it need not fit in memory."""
-        if self._output or self._format not in (None, "text"):
-            self._format = self._format or "text"
-            self.show(plan)
+        if self.output or self.until or self.format not in (None, "text"):
+            replace(self, format=self.format or "text").show(plan)
             return
         with contextlib.closing(Scratch()) as scratch:
             for path in plan.write(scratch.path / "lines", "text").table["path"]:
@@ -65,18 +70,20 @@ class Presenter:
                     while lines := part.readlines(1 << 20):
                         _print(b"".join(lines))
 
-    def _write(self, events: Events) -> None:
-        if sys.stderr.isatty():
-            from hop.cli.live import watch_writing
 
-            watch_writing(events)
-        else:
-            list(_snapshots(events))
+def _write(events: Events) -> None:
+    if sys.stderr.isatty():
+        from hop.cli.live import watch_writing
+
+        _warn(watch_writing(events))
+    else:
+        _warn(last_snapshot(events))
 
 
-def _snapshots(events: Events) -> Iterator[Snapshot]:
-    with contextlib.closing(events):
-        yield from (event for event in events if isinstance(event, Snapshot))
+def _warn(result: Snapshot) -> None:
+    """Say on standard error what the rows alone would hide."""
+    for line in (*result.notes, *caveats(result)):
+        print(f"hop: {printable(line)}", file=sys.stderr)
 
 
 def _as_json(snapshot: Snapshot) -> bytes:
@@ -85,6 +92,7 @@ def _as_json(snapshot: Snapshot) -> bytes:
         "kind": snapshot.kind,
         "elapsed": round(snapshot.elapsed, 3),
         "rows": dicts(snapshot.table),
+        "stop_reason": snapshot.stop_reason,
         "notes": snapshot.notes,
         "counters": dict(snapshot.counters),
     }

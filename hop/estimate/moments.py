@@ -1,17 +1,21 @@
-"""What a reducer keeps of one total's per-unit values for each key, and the bar they give.
+"""What a reducer keeps of one estimand's per-unit totals for each key, and the bar they give.
 
-A unit's `size` is 1 on average and its `rate` is its total over its size. The estimate is a ratio
-to size, which for equal tasks is the plain mean. Units that lack a key have no row, and their
-zeros are put back at the end. Spread is kept about the mean, where it does not cancel.
+Every estimand is a ratio y/x. For a plain total, x is the unit's size, which is 1 on average, and
+the ratio is scaled up to the population. We keep the least-squares slope of y on x and the
+residuals about that slope, which do not cancel as sums of squares would. Units that lack a key
+have no row, and are put back at the end.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
+from hop.aggregates.formula import Estimand
 from hop.estimate.sampling import FEWEST_SEEN
 from hop.estimate.sequence import normal_bound, to_student
-from hop.snapshot import bar_columns
+
+_NOISE = 1e-12  # residuals this small beside the values are rounding, not variance
 
 
 @dataclass
@@ -29,70 +33,94 @@ class Sample:
         self.squared_sizes += size * size
 
 
+class Interval(NamedTuple):
+    estimate: pl.Expr
+    low: pl.Expr
+    high: pl.Expr
+    is_honest: pl.Expr
+
+
 @dataclass(frozen=True)
 class Moments:
-    total: str
-    """The column that holds all that has been seen, in sampled units or not."""
+    name: str
+    estimand: Estimand
 
     def of_units(self, size: pl.Expr) -> list[pl.Expr]:
-        """The columns for rows that are each one unit's total. Size 0 is outside the sample."""
-        total = pl.col(self.total) * (size > 0)
-        rate = (total / size).fill_nan(0.0)
-        extreme = pl.when(total != 0).then(rate)
+        """The columns for rows that are each one unit's state. Size 0 is outside the sample."""
+        y, x = self.estimand.numerator, self.estimand.denominator
+        present = (size > 0) & ((y != 0) if x is None else (y != 0) | (x != 0))
+        y, x = (
+            pl.when(present).then(each).otherwise(0.0) for each in (y, size if x is None else x)
+        )
+        residual = pl.when(x == 0).then(y).otherwise(0.0)
         return self._named(
-            sampled=total,
-            seen=(total != 0).cast(pl.UInt32),
-            weight=(total != 0) * size**2,
-            mean=rate,
-            spread=pl.lit(0.0),
-            least=extreme,
-            most=extreme,
+            seen=present.cast(pl.UInt32),
+            y=y,
+            x=x,
+            weight=x * x,
+            slope=pl.when(x != 0).then(y / x).otherwise(0.0),
+            spread=residual * residual,
+            least=pl.when(present).then(residual),
+            most=pl.when(present).then(residual),
         )
 
     def merged(self) -> list[pl.Expr]:
         """Aggregations that make one row of a key's rows."""
-        weight, mean = self["weight"], self["mean"]
-        centre = ((weight * mean).sum() / weight.sum()).fill_nan(0.0)
+        weight = self["weight"]
+        slope = (weight * self["slope"]).sum() / weight.sum().clip(1e-300)
         return self._named(
-            sampled=self["sampled"].sum(),
-            seen=self["seen"].sum(),
-            weight=weight.sum(),
-            mean=centre,
-            spread=self["spread"].sum() + (weight * (mean - centre) ** 2).sum(),
-            least=self["least"].min(),
-            most=self["most"].max(),
+            **{name: self[name].sum() for name in ("seen", "y", "x", "weight")},
+            slope=slope,
+            spread=self._squared_residuals(slope).sum(),
+            least=(self["least"] + self._shift(slope)).min(),
+            most=(self["most"] + self._shift(slope)).max(),
         )
 
-    def estimate(self, sample: Sample, confidence: float) -> list[pl.Expr]:
-        """The estimate of a count, and its low and high. Requires units still unread."""
+    def interval(self, sample: Sample, confidence: float) -> Interval:
+        """Requires units still unread."""
         done, population = sample.units, sample.population
-        seen = pl.col(self.total)
-        rate = self["sampled"] / sample.size
-        estimate = seen + rate * (population - sample.size)
-
-        absent = (sample.squared_sizes - self["weight"]).clip(0)
-        residuals = self["spread"] + self["weight"] * (self["mean"] - rate) ** 2 + absent * rate**2
-        variance = residuals / (done - 1) * (1 - done / population) / done
-        error = population * variance.sqrt() / (sample.size / done)
-
         z = normal_bound(done, population, confidence)
-        margin = to_student(z, done - 1) * error
+        t = to_student(z, done - 1)
+        unread = (population - sample.size) / sample.size
+        y, x = self.estimand.numerator, self.estimand.denominator
+        total = y + self["y"] * unread
+
+        if x is None:
+            ratio, estimate, scale = self["y"] / sample.size, total, pl.lit(1.0)
+            absent, absent_weight = -ratio, (sample.squared_sizes - self["weight"]).clip(0)
+            is_clear = pl.lit(True)
+        else:
+            scale = x + self["x"] * unread
+            ratio = estimate = total / scale
+            absent, absent_weight = pl.lit(0.0), pl.lit(0.0)
+            x_spread = (self["weight"] - self["x"] ** 2 / done).clip(0) * (1 - done / population)
+            is_clear = scale > t * x_spread.sqrt() * (1 + unread)  # of zero, that is
+
+        squares = self._squared_residuals(ratio) + absent_weight * ratio**2
+        variance = squares / (done - 1) * (1 - done / population) / done
+        margin = t * population * variance.sqrt() / (sample.size / done)
         # Skewed totals need more room on the side of their tail than their variance suggests.
         reach = (population - done) / done * z * z / 3
-        least = pl.when(self["seen"] < done).then(0.0).otherwise(self["least"])
-        low = pl.max_horizontal(estimate - margin - (rate - least) * reach, seen)
-        high = estimate + margin + (self["most"] - rate) * reach
+        absent = pl.when(self["seen"] < done).then(absent)
+        least = pl.min_horizontal(self["least"] + self._shift(ratio), absent)
+        most = pl.max_horizontal(self["most"] + self._shift(ratio), absent)
+        low = estimate - (margin - least.clip(None, 0) * reach) / scale
+        high = estimate + (margin + most.clip(0) * reach) / scale
 
-        has_bar = (self["seen"] >= FEWEST_SEEN) & (self["most"] > least)
-        low_name, high_name = bar_columns(self.total)
-        return [
-            estimate.round().cast(pl.Int64).alias(self.total),
-            pl.when(has_bar).then(low.floor()).cast(pl.Int64).alias(low_name),
-            pl.when(has_bar).then(high.ceil().clip(None, 2.0**62)).cast(pl.Int64).alias(high_name),
-        ]
+        varies = most - least > _NOISE * self["y"].abs() / done
+        is_honest = (self["seen"] >= FEWEST_SEEN) & varies & is_clear & (high - low).is_finite()
+        low = pl.max_horizontal(low, y) if self.estimand.is_count else low
+        return Interval(estimate, low, high, is_honest.fill_null(False))
+
+    def _squared_residuals(self, slope: pl.Expr) -> pl.Expr:
+        return self["spread"] + self["weight"] * (self["slope"] - slope) ** 2
+
+    def _shift(self, slope: pl.Expr) -> pl.Expr:
+        """What a typical unit's residual gains when it is taken about another slope."""
+        return (self["slope"] - slope) * self["x"] / self["seen"].clip(1)
 
     def __getitem__(self, moment: str) -> pl.Expr:
-        return pl.col(f"hop.{moment}.{self.total}")
+        return pl.col(f"hop.{moment}.{self.name}")
 
     def _named(self, **moments: pl.Expr) -> list[pl.Expr]:
-        return [value.alias(f"hop.{moment}.{self.total}") for moment, value in moments.items()]
+        return [value.alias(f"hop.{moment}.{self.name}") for moment, value in moments.items()]

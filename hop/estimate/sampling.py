@@ -19,6 +19,8 @@ class Sampling:
     sampled_share: float = 1.0
     """How much of the input the random ones are."""
     obstacle: str | None = None
+    last_unit: int | None = None
+    """The job stops before this unit, to keep to a budget."""
 
     @classmethod
     def none(cls, units: int, why: str, in_order: bool = True) -> Self:

@@ -1,63 +1,46 @@
-"""`group_by().agg()`: mappers total each batch by key, and reducers add those totals up."""
+"""`group_by().agg()`: mappers tally each batch by key, and reducers merge those states."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
+from hop.aggregates.aggregation import Aggregation
+from hop.aggregates.parts import ROWS
 from hop.batches import Batch, Frame
 from hop.columns import OBJECT, concat, key_bytes
 from hop.estimate.moments import Moments, Sample
 from hop.estimate.sampling import Sampling
-from hop.operations import Aggregation
+from hop.estimate.table import Estimates
 from hop.output import Output
+from hop.snapshot import GROUP_ROWS
 from hop.steps import Step
-from spill.blocks import from_block, to_block
+from spill.blocks import from_block, to_block, weigh
 from spill.files import SpillFile
 from spill.names import Task
 from spill.partition import by_number, hash_keys
 from spill.store import Store
+from tasktracker.context import increment
 from tasktracker.messages import Commit
 
-_FEWEST_TO_MERGE = 1 << 20
+_LEAST_TO_MERGE = 32 << 20
 _MOST_FRAMES = 1024
 _SIZE = "hop.size"
 
 
 @dataclass(frozen=True)
-class Grouping:
-    keys: Sequence[str]
-    totals: Sequence[str]
-
-    def reduce(self, frames: Sequence[pl.DataFrame], *more: pl.Expr) -> pl.DataFrame:
-        """One row for each key, with the sum of each total."""
-        frame = concat(frames)
-        aggregations = [*(pl.col(total).sum() for total in self.totals), *more]
-        if not self.keys:
-            return frame.select(aggregations)
-        objects = [key for key in self.keys if frame.schema[key] == OBJECT]
-        if not objects:
-            return frame.group_by(self.keys).agg(aggregations)
-        # Equal objects may have different pickles.
-        stand_ins = {key: key_bytes(frame[key]).alias(f"hop.key.{key}") for key in objects}
-        grouped = frame.group_by(*(stand_ins.get(key, key) for key in self.keys))
-        names = (aggregation.meta.output_name() for aggregation in aggregations)
-        return grouped.agg(pl.col(objects).first(), *aggregations)[[*self.keys, *names]]
-
-
-@dataclass(frozen=True)
 class Tally(Step):
-    name = "group_by"
+    name = "agg"
     aggregation: Aggregation
-    grouping: Grouping
+    typed: bool
 
     def __call__(self, batch: Batch) -> Batch:
-        return Frame(self.grouping.reduce([self.aggregation.terms(batch.frame())]))
+        return Frame(self.aggregation.tally(batch.lazy(), self.typed))
 
 
 @dataclass(frozen=True)
 class ByKey:
-    grouping: Grouping
+    aggregation: Aggregation
     partitions: int
     typed: bool
     """Whether every batch's keys have the same types, as Polars' hash requires."""
@@ -65,11 +48,11 @@ class ByKey:
     def split(
         self, task: Task, batches: Sequence[pl.DataFrame]
     ) -> Iterator[tuple[int, list[bytes]]]:
-        batch = batches[0] if len(batches) == 1 else self.grouping.reduce(batches)
+        batch = batches[0] if len(batches) == 1 else self.aggregation.merge(batches)
         if self.partitions == 1:
             yield 0, [to_block(batch)]
             return
-        keys = batch[self.grouping.keys]
+        keys = batch[self.aggregation.key_names]
         keys = keys.with_columns(
             key_bytes(key) for key in keys if not self.typed or key.dtype == OBJECT
         )
@@ -77,7 +60,7 @@ class ByKey:
             yield partition, [to_block(rows)]
 
     def merge(self, spills: Sequence[SpillFile]) -> list[bytes]:
-        return [to_block(self.grouping.reduce(_load(spills)))]
+        return [to_block(self.aggregation.merge(_load(spills)))]
 
 
 def _load(spills: Sequence[SpillFile]) -> list[pl.DataFrame]:
@@ -85,21 +68,21 @@ def _load(spills: Sequence[SpillFile]) -> list[pl.DataFrame]:
 
 
 class _Accumulator:
-    """Frames of totals, merged only once they outweigh the last merge: linear time in all."""
+    """Frames of states, merged only once they outweigh the last merge: linear time in all."""
 
-    def __init__(self, grouping: Grouping, moments: Sequence[Moments] = ()) -> None:
-        self._grouping = grouping
+    def __init__(self, aggregation: Aggregation, moments: Sequence[Moments] = ()) -> None:
+        self._aggregation = aggregation
         self._start = [column for each in moments for column in each.of_units(pl.col(_SIZE))]
         self._merge = [column for each in moments for column in each.merged()]
         self._merged: list[pl.DataFrame] = []
         self._added: list[pl.DataFrame] = []
-        self._added_rows = 0
+        self._room = _LEAST_TO_MERGE
 
     def add(self, frame: pl.DataFrame) -> None:
         """Requires distinct keys."""
         self._added.append(frame)
-        self._added_rows += frame.height
-        if self._added_rows > max(_FEWEST_TO_MERGE, 3 * sum(map(len, self._merged))):
+        self._room -= weigh(frame)
+        if self._room < 0:
             self.merged()
         elif len(self._added) > _MOST_FRAMES:
             self._added = [concat(self._added).rechunk(), frame.clear()]
@@ -112,30 +95,38 @@ class _Accumulator:
             added = concat(self._added)
             if self._start:
                 added = added.rechunk().with_columns(self._start).drop(_SIZE)
-            self._merged = [self._grouping.reduce([*self._merged, added], *self._merge)]
-        self._added, self._added_rows = [], 0
+            self._merged = [self._aggregation.merge([*self._merged, added], *self._merge)]
+        self._added, self._room = [], max(_LEAST_TO_MERGE, 7 * sum(map(weigh, self._merged)))
         return list(self._merged)
 
 
 class Totaller:
-    """Gives the totals of what has been read."""
+    """Gives the results of what has been read."""
 
-    def __init__(self, grouping: Grouping, output: Output, partition: int, store: Store) -> None:
-        self._grouping, self._output, self._partition = grouping, output, partition
-        self._state = _Accumulator(grouping)
+    def __init__(
+        self,
+        aggregation: Aggregation,
+        schema: pl.Schema | None,
+        output: Output,
+        partition: int,
+        store: Store,
+    ) -> None:
+        self._aggregation, self._schema = aggregation, schema
+        self._output, self._partition = output, partition
+        self._state = _Accumulator(aggregation)
 
     def fold(self, commit: Commit, spills: Sequence[SpillFile]) -> None:
         for frame in _load(spills):
             self._state.add(frame)
 
     def extract(self, final: bool) -> object:
-        frames = self._frames(final)
-        if not frames and not self._grouping.keys:
-            frames = [pl.DataFrame({total: [0] for total in self._grouping.totals})]
+        frames = self._results()
+        if not frames and not self._aggregation.keys:
+            frames = [self._aggregation.results(self._aggregation.of_no_rows(self._schema))]
         return self._output.deliver(frames, self._partition, final)
 
-    def _frames(self, final: bool) -> list[pl.DataFrame]:
-        return self._state.merged()
+    def _results(self) -> list[pl.DataFrame]:
+        return list(map(self._aggregation.results, self._state.merged()))
 
 
 class Estimator(Totaller):
@@ -144,20 +135,19 @@ class Estimator(Totaller):
     def __init__(
         self,
         sampling: Sampling,
-        confidence: float,
-        grouping: Grouping,
+        estimates: Estimates,
+        schema: pl.Schema | None,
         output: Output,
         partition: int,
         store: Store,
     ) -> None:
-        super().__init__(grouping, output, partition, store)
-        self._sampling, self._confidence = sampling, confidence
-        self._moments = [Moments(total) for total in grouping.totals]
-        self._state = _Accumulator(grouping, self._moments)
+        super().__init__(estimates.aggregation, schema, output, partition, store)
+        self._sampling, self._estimates = sampling, estimates
+        self._state = _Accumulator(self._aggregation, estimates.moments)
         self._sample = Sample(sampling.population)
         self._units = 0
         # The sampled unit that is being read. It is totalled before it is squared.
-        self._open, self._open_share = _Accumulator(grouping), 0.0
+        self._open, self._open_share = _Accumulator(self._aggregation), 0.0
 
     def fold(self, commit: Commit, spills: Sequence[SpillFile]) -> None:
         self._units += commit.ends_unit
@@ -171,16 +161,18 @@ class Estimator(Totaller):
             size = self._open_share / self._sampling.sampled_share * self._sampling.population
             self._add(self._open.merged(), size)
             self._sample.add(size)
-            self._open, self._open_share = _Accumulator(self._grouping), 0.0
+            self._open, self._open_share = _Accumulator(self._aggregation), 0.0
 
     def _add(self, frames: Sequence[pl.DataFrame], size: float) -> None:
         for frame in frames:
             self._state.add(frame.with_columns(pl.lit(size).alias(_SIZE)))
 
-    def _frames(self, final: bool) -> list[pl.DataFrame]:
-        keys, totals = self._grouping.keys, self._grouping.totals
-        if final or self._sampling.why_no_bars(self._units):
-            seen = [frame[[*keys, *totals]] for frame in self._state.merged()] + self._open.merged()
-            return [self._grouping.reduce(seen)] if len(seen) > 1 else seen
-        columns = [e for m in self._moments for e in m.estimate(self._sample, self._confidence)]
-        return [frame.select(*keys, *columns) for frame in self._state.merged()]
+    def _results(self) -> list[pl.DataFrame]:
+        states = self._state.merged()
+        if self._units == self._sampling.units or self._sampling.why_no_bars(self._units):
+            if states and (unit := self._open.merged()):
+                states = [self._aggregation.merge([states[0][unit[0].columns], *unit])]
+            return list(map(self._aggregation.results, states or self._open.merged()))
+        for frame in states if self._aggregation.counts_rows else ():
+            increment(GROUP_ROWS, int(frame[ROWS.name].sum()))
+        return [self._estimates.table(frame, self._sample) for frame in states]

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from hop.sources.files import File
 from hop.sources.layout import SAMPLED_TASKS
-from hop.sources.lines import LONGEST_LINE, Lines, Page, TextFormat
+from hop.sources.reader import Reader
 from hop.sources.streams import Stream
+from hop.sources.text_format import LONGEST_RECORD, Page, too_long
 from tasktracker.messages import Position
 from tasktracker.protocols import Reading
 
@@ -34,23 +35,21 @@ def bundle(files: Sequence[File]) -> list[Unit]:
 class ChainedText:
     """A position is a file of the unit, an offset in its stream, and the unit's bytes consumed."""
 
-    def __init__(self, units: Sequence[Unit], text_format: TextFormat, task_bytes: int) -> None:
-        self._units, self._format, self._task_bytes = units, text_format, task_bytes
+    def __init__(self, units: Sequence[Unit], reader: Reader, task_bytes: int) -> None:
+        self._units, self._reader, self._task_bytes = units, reader, task_bytes
         self._size = sum(map(size_of, units))
         self._open: dict[tuple[int, int], Stream] = {}
 
     def read(self, unit: int, position: Position) -> Reading:
         files = self._units[unit]
-        index, offset, consumed_before = position if isinstance(position, tuple) else (0, 0, 0)
+        index, offset, consumed_before = position or (0, 0, 0)
         pages: list[Page] = []
         room = self._task_bytes
         while room > 0 and index < len(files):
+            offset = offset or self._reader.span(files[index])[0]
             stream = self._stream_at(unit, index, offset)
-            data = stream.read(room, rest_of_line=LONGEST_LINE)
-            if stream.offset - offset >= room + LONGEST_LINE:
-                raise self._format.too_long(files[index], stream.consumed)
-            pages.append(self._format.page(files[index], offset, data, 0, len(data)))
-            room -= len(data)
+            pages.append(self._read_records(files[index], stream, room))
+            room -= len(pages[-1].text)
             if stream.ended:
                 self._open.pop((unit, index)).close()
                 index, offset = index + 1, 0
@@ -59,12 +58,29 @@ class ChainedText:
         consumed = max(size_of(files[:index]) + (stream.consumed if offset else 0), consumed_before)
         resume = (index, offset, consumed) if index < len(files) else None
         share = (consumed - consumed_before) / self._size
-        return Reading([Lines(pages, self._format)], share, resume)
+        return Reading([self._reader.batch(pages)], share, resume)
+
+    def _read_records(self, file: File, stream: Stream, size: int) -> Page:
+        offset, data = stream.offset, b""
+        while True:
+            data += stream.read(max(size, len(data)), rest_of_line=LONGEST_RECORD)
+            if stream.offset - offset >= size + LONGEST_RECORD:
+                raise too_long(file, stream.consumed)
+            page = self._reader.text_format.page(file, offset, data)
+            if stream.ended or self._reader.is_whole(page):
+                return page
 
     def _stream_at(self, unit: int, index: int, offset: int) -> Stream:
         stream = self._open.get((unit, index))
         if stream is None or stream.offset > offset:
-            stream = self._open[unit, index] = self._format.stream(self._units[unit][index])
+            file = self._units[unit][index]
+            stream = self._open[unit, index] = self._reader.text_format.stream(file)
         for _ in stream.skip_to(offset):  # past the tasks that other workers took
             pass
         return stream
+
+    def close(self) -> None:
+        while self._open:
+            self._open.popitem()[1].close()
+
+    __del__ = close

@@ -1,18 +1,24 @@
 """What the planner needs of an input."""
 
 import bisect
-from collections.abc import Sequence
+import random
+import statistics
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, islice
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import polars as pl
 
 from hop.estimate.sampling import Sampling
 from hop.sources.layout import Grain
+from spill.errors import HopError
 from tasktracker.messages import Position
 from tasktracker.protocols import Reading, Source
+
+U = TypeVar("U")
 
 
 @dataclass(frozen=True)
@@ -25,17 +31,46 @@ class Split:
         return self.sampling.units
 
 
-class Dataset(Protocol):
+class Replan(HopError):
+    """The data has shown a guess about it to be wrong. The dataset learns, and the run restarts."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a plan asks of its input."""
+
+    columns: frozenset[str] | None = None
+    """None is all of them."""
+    filters: Sequence[pl.Expr] = ()
+    """Rows that fail one of these may be left out."""
+    ordered: frozenset[str] = frozenset()
+    """The columns whose least or greatest value is asked for."""
+
+
+class Dataset(ABC):
     """An input as it stood when a run began."""
 
-    @property
-    def schema(self) -> pl.Schema | None: ...
+    schema: pl.Schema | None
+    size: int
+    """Roughly, in bytes."""
 
-    @property
-    def size(self) -> int:
-        """Roughly, in bytes."""
-
+    @abstractmethod
     def split(self, grain: Grain) -> Split: ...
+
+    def narrow(self, needs: Needs) -> "Dataset":
+        """A dataset that may leave out what is not needed."""
+        return self
+
+    def learn(self, lesson: Replan) -> None:
+        raise lesson
+
+    def look_further(self) -> bool:
+        """Read on for what a sample left open about the schema. False if it left nothing."""
+        return False
+
+    def hints(self, message: str) -> list[str]:
+        """What in the data may have caused an error in planning."""
+        return []
 
 
 class Input(Protocol):
@@ -70,6 +105,16 @@ class Joined:
         part = self._parts[at]
         reading = part.source.read(unit - self._starts[at], position)
         return replace(reading, share=reading.share * part.size / self.size)
+
+
+def sample_whole_units(
+    units: Sequence[U], size: Callable[[U], int], seed: int
+) -> tuple[list[U], list[U]]:
+    """Units that cannot be cut: those too large for an estimate, and the rest in random order."""
+    limit = 2 * statistics.median(map(size, units)) if units else 0
+    usual = [unit for unit in units if size(unit) <= limit]
+    random.Random(seed).shuffle(usual)
+    return [unit for unit in units if size(unit) > limit], usual
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,10 @@ def list_files(paths: Iterable[str], scratch: Path) -> list[File]:
     return files if len(files) > _MOST_MARKED else list(map(_marked, files))
 
 
+def printable_name(file: File) -> str:
+    return file.name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def is_pattern(path: str) -> bool:
     """A name that exists is never a pattern, whatever characters it has."""
     return not os.path.lexists(path) and any(character in path for character in "*?[")

@@ -10,7 +10,7 @@ import polars as pl
 from hop.batches import Batch, Frame, Records, column_names
 from hop.columns import hide_objects
 from hop.estimate.sampling import Sampling
-from hop.sources.dataset import Split
+from hop.sources.dataset import Dataset, Split
 from hop.sources.layout import Grain, Layout
 from hop.values import detach
 from tasktracker.messages import Position
@@ -19,12 +19,11 @@ from tasktracker.protocols import Reading
 _ROW_BYTES = 64  # layouts are in bytes, so each item stands for this many
 
 
-class Items:
+class Items(Dataset):
     paths: Sequence[str] = ()
 
     def __init__(self, rows: list[Any] | pl.DataFrame) -> None:
         self.size = len(rows) * _ROW_BYTES
-        self.schema: pl.Schema | None
         if isinstance(rows, pl.DataFrame):
             rows = hide_objects(rows)
             self.schema = rows.schema if rows.width else None

@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 BATCH_BYTES = 4 << 20
@@ -25,6 +25,8 @@ class Grain:
     """A Python function sees the rows, so even a few may be worth spreading."""
     largest_task: int = BATCH_BYTES
     most_strata: int = 64
+    only_smaller: bool = False
+    """Whether `task_rows` is only a ceiling."""
 
     @property
     def batch_bytes(self) -> int:
@@ -33,7 +35,8 @@ class Grain:
 
     def task_bytes(self, size: int, row_bytes: int) -> int:
         if self.task_rows:
-            return self.task_rows * row_bytes
+            usual = replace(self, task_rows=None).task_bytes(size, row_bytes)
+            return min(self.task_rows * row_bytes, usual if self.only_smaller else size + 1)
         if self.page_size:
             pages = size // (self.page_size * SAMPLED_TASKS)
             return self.page_size * _clamp(pages, 1, self.most_strata)
@@ -63,7 +66,9 @@ class Layout:
         task = min(grain.task_bytes(size, row_bytes), max(size, 1))
         strata = math.ceil(task / grain.batch_bytes)
         if grain.seed is not None or grain.page_size:
-            strata = max(strata, min(task // (grain.page_size or _GOOD_PAGE), grain.most_strata))
+            # Beside a slow function a read is free, and neighbouring rows tell less than far ones.
+            good_page = row_bytes if grain.slow_rows and grain.task_rows else _GOOD_PAGE
+            strata = max(strata, min(task // (grain.page_size or good_page), grain.most_strata))
         return cls(size, math.ceil(size / task), strata, grain.seed, grain.batch_bytes)
 
     def pages(self, task: int) -> Iterator[tuple[int, int]]:

@@ -5,34 +5,36 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, groupby
 from operator import itemgetter
 
+from hop.batches import Batch
 from hop.sources.files import File, OpenFile
-from hop.sources.layout import Layout
-from hop.sources.lines import LONGEST_LINE, Lines, Page, TextFormat
+from hop.sources.layout import BATCH_BYTES, Layout
+from hop.sources.reader import Reader
+from hop.sources.text_format import LONGEST_RECORD, Page, too_long
 from tasktracker.messages import Position
 from tasktracker.protocols import Reading
 
-_OVERREAD = 512  # most often enough to finish a page's last line
+_FIRST_LOOK = 512  # most often enough to reach a line's end
 
 
 class PagedText:
-    """A line belongs to the page where it starts."""
+    """A record belongs to the page where it starts."""
 
-    def __init__(self, files: Sequence[File], text_format: TextFormat, layout: Layout) -> None:
-        self._format, self._layout = text_format, layout
+    def __init__(self, files: Sequence[File], reader: Reader, layout: Layout) -> None:
+        self._reader, self._layout = reader, layout
         self._files = list(map(tuple, files))  # plain tuples pickle ten times as fast
         self._starts = list(accumulate((file.size for file in files), initial=0))
 
     def read(self, unit: int, position: Position) -> Reading:
         return Reading(self._batches(unit), 1 / self._layout.tasks)
 
-    def _batches(self, task: int) -> Iterator[Lines]:
+    def _batches(self, task: int) -> Iterator[Batch]:
         pages = list(self._layout.pages(task))
         # Rounded up, so that a task of the usual size is one batch.
         per_batch = -(
             -self._layout.batch_bytes * len(pages) * self._layout.tasks // self._layout.size
         )
         for first in range(0, len(pages), per_batch):
-            yield Lines(list(self._read(pages[first : first + per_batch])), self._format)
+            yield self._reader.batch(list(self._read(pages[first : first + per_batch])))
 
     def _read(self, ranges: Iterable[tuple[int, int]]) -> Iterator[Page]:
         pieces = (piece for start, end in ranges for piece in self._in_files(start, end))
@@ -52,15 +54,25 @@ class PagedText:
             start, index = stop, index + 1
 
     def _page(self, opened: OpenFile, start: int, end: int) -> Page | None:
-        base = max(start - 1, 0)  # the byte before tells whether a line starts right here
-        data = opened.read(base, end + _OVERREAD)
-        last = end - 1 - base
-        first = data.find(b"\n", 0, last) + 1 if start else 0
-        if start and not first:
+        reader, file = self._reader, opened.file
+        first, last = reader.span(file)
+        start, end = max(start, first), min(end, last)
+        if start >= end or (start > first and (start := _next_line(opened, start, end)) >= end):
             return None
-        while (stop := data.find(b"\n", last) + 1) == 0 and base + len(data) < opened.file.size:
-            if len(data) > end - base + LONGEST_LINE:
-                raise self._format.too_long(opened.file, end)
-            last = len(data)
-            data += opened.read(base + last, base + last + min(last, LONGEST_LINE // 4))
-        return self._format.page(opened.file, base + first, data, first, stop or len(data))
+        end = _next_line(opened, end, last) if end < last else last
+        start, end = (
+            at if at in (first, last) else reader.align(opened, at) for at in (start, end)
+        )
+        return reader.page(opened, start, min(end, last)) if start != end else None
+
+
+def _next_line(opened: OpenFile, offset: int, limit: int) -> int:
+    """The first start of a line from `offset` on, or else `limit`."""
+    at, size = offset - 1, _FIRST_LOOK
+    while at < limit:
+        if (found := opened.read(at, min(at + size, limit)).find(b"\n")) >= 0:
+            return at + found + 1
+        if at - offset > LONGEST_RECORD:
+            raise too_long(opened.file, offset)
+        at, size = at + size, min(4 * size, BATCH_BYTES)
+    return limit

@@ -9,7 +9,7 @@ import polars as pl
 from hop.batches import Frame
 from hop.columns import common_schema, conform
 from hop.estimate.sampling import Sampling
-from hop.sources.dataset import Split
+from hop.sources.dataset import Dataset, Split
 from hop.sources.layout import BATCH_BYTES, Grain
 from spill.blocks import from_block
 from tasktracker.messages import Position
@@ -26,7 +26,7 @@ class StagedFile:
         return from_block(self.path.read_bytes())
 
 
-class Staged:
+class Staged(Dataset):
     """Every batch has the one schema that fits them all."""
 
     def __init__(self, files: Sequence[StagedFile]) -> None:

@@ -51,7 +51,9 @@ class _Raw(io.RawIOBase):
 class Stream:
     """Offsets count bytes once decompressed, or characters if there is an `encoding`."""
 
-    def __init__(self, file: File, compression: str | None, encoding: str | None) -> None:
+    def __init__(
+        self, file: File, compression: str | None, encoding: str | None, returns: bool
+    ) -> None:
         self._file, self._compression, self._encoding = file, compression, encoding
         self._stack = contextlib.ExitStack()
         self._raw = _Raw(self._stack.enter_context(file.open()))
@@ -59,7 +61,9 @@ class Stream:
         if compression:
             self._stream = importlib.import_module(COMPRESSIONS[compression]).open(self._stream)
         if encoding:
-            self._stream = io.TextIOWrapper(self._stream, encoding, newline="\n")
+            self._stream = io.TextIOWrapper(
+                self._stream, encoding, newline=None if returns else "\n"
+            )
         self.offset = 0
         self.ended = False
 
@@ -94,7 +98,9 @@ class Stream:
         except Exception as error:  # each codec has exceptions of its own
             place = f"{self._file.name}, before byte {self.consumed:,},"
             if isinstance(error, UnicodeError):
-                raise HopError(f"{place} is not {self._encoding}. Give its encoding") from None
+                raise HopError(
+                    f"{place} is not {self._encoding}. Give its encoding with encoding= (--encoding)"
+                ) from None
             raise HopError(
                 f"{place} is cut short or is not {self._compression} data ({error}). "
                 "Fetch the file again, or rename it if it is not compressed"

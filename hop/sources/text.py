@@ -1,7 +1,5 @@
 """Text files as an input: which can be sampled, and in what order to read the rest."""
 
-import random
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -11,11 +9,12 @@ import polars as pl
 
 from hop.estimate.sampling import FEWEST_UNITS, Sampling
 from hop.sources.chained_text import ChainedText, Unit, bundle, size_of
-from hop.sources.dataset import Dataset, Joined, Part, Split
+from hop.sources.dataset import Dataset, Joined, Part, Split, sample_whole_units
 from hop.sources.files import File, list_files
 from hop.sources.layout import Grain, Layout
-from hop.sources.lines import TextFormat
+from hop.sources.lines import LineReader
 from hop.sources.paged_text import PagedText
+from hop.sources.reader import Reader
 
 _EXPANSION = 4
 """A guess at what compressed text grows to. It shapes tasks and progress, never an estimate."""
@@ -25,21 +24,21 @@ _PROBE_BYTES = 64 << 10
 @dataclass(frozen=True)
 class TextInput:
     paths: Sequence[str]
-    text_format: TextFormat
+    reader: LineReader
 
     @property
     def schema(self) -> pl.Schema:
-        return self.text_format.schema
+        return self.reader.schema
 
     def open(self, scratch: Path) -> Dataset:
-        return TextFiles(list_files(self.paths, scratch), self.text_format)
+        return TextFiles(list_files(self.paths, scratch), self.reader)
 
 
-class TextFiles:
-    def __init__(self, files: Sequence[File], text_format: TextFormat) -> None:
-        self._format = text_format
-        self._runs = [(seek, list(run)) for seek, run in groupby(files, text_format.can_seek)]
-        self.schema = text_format.schema
+class TextFiles(Dataset):
+    def __init__(self, files: Sequence[File], reader: Reader) -> None:
+        self.reader = reader
+        self._runs = [(seek, list(run)) for seek, run in groupby(files, reader.can_seek)]
+        self.schema = reader.schema
         self.size = sum(size_of(run) * (1 if seek else _EXPANSION) for seek, run in self._runs)
 
     def split(self, grain: Grain) -> Split:
@@ -57,21 +56,15 @@ class TextFiles:
         """Sample the larger kind of file. The other kind, and oversized units, are read first."""
         plain = [file for seek, run in self._runs if seek for file in run]
         units = bundle([file for seek, run in self._runs if not seek for file in run])
-        limit = 2 * statistics.median(map(size_of, units)) if units else 0
-        usual = [unit for unit in units if size_of(unit) <= limit]
+        oversized, usual = sample_whole_units(units, size_of, grain.seed or 0)
         if len(usual) >= FEWEST_UNITS and _EXPANSION * sum(map(size_of, usual)) > size_of(plain):
-            random.Random(grain.seed).shuffle(usual)
-            oversized = [unit for unit in units if size_of(unit) > limit]
             first = [self._chained(oversized, grain), self._paged(plain, replace(grain, seed=None))]
             sampled = self._chained(usual, grain)
         else:
             first, sampled = [self._chained(units, grain)], self._paged(plain, grain)
         joined = Joined([*first, sampled])
         if units and not sampled.units:
-            why = (
-                "a compressed or UTF-16 file can only be read from its start, which is no sample. "
-                f"Unpack it to UTF-8, or use {FEWEST_UNITS} or more files of like size"
-            )
+            why = self.reader.why_in_order
             return Split(joined, Sampling.none(joined.units, why, in_order=False))
         share = sampled.size / joined.size if joined.size else 1.0
         return Split(joined, Sampling(joined.units, joined.units - sampled.units, share))
@@ -79,19 +72,17 @@ class TextFiles:
     def _paged(self, files: Sequence[File], grain: Grain) -> Part:
         size = sum(file.size for file in files)
         layout = Layout.choose(size, grain, self._row_bytes(files, grain))
-        return Part(PagedText(files, self._format, layout), layout.tasks, size)
+        return Part(PagedText(files, self.reader, layout), layout.tasks, size)
 
     def _chained(self, units: Sequence[Unit], grain: Grain) -> Part:
         size = _EXPANSION * sum(map(size_of, units))
         task = grain.task_bytes(size, self._row_bytes(units[0] if units else [], grain))
-        return Part(
-            ChainedText(units, self._format, min(task, grain.batch_bytes)), len(units), size
-        )
+        return Part(ChainedText(units, self.reader, min(task, grain.batch_bytes)), len(units), size)
 
     def _row_bytes(self, files: Sequence[File], grain: Grain) -> int:
         if not grain.task_rows or not files:
             return 1
-        stream = self._format.stream(files[0])
+        stream = self.reader.text_format.stream(files[0])
         head = stream.read(_PROBE_BYTES)
         stream.close()
         return max(1, round(len(head) / max(1, head.count(b"\n"))))

@@ -1,1 +1,1 @@
-"""Numba source. Only `spill.native` imports these modules, and only to compile them."""
+"""Numba source. Only `spill.native` imports it, to compile it. `codes` is for callers too."""

@@ -79,11 +79,37 @@ def whitespace_bits(builder: Any, address: Any) -> Any:
     return builder.bitcast(builder.or_(control, space), _WORD)
 
 
-@_unary
-def newline_bits(builder: Any, address: Any) -> Any:
-    """One bit for each of the 64 bytes at the address, set for a line feed."""
-    found = builder.icmp_unsigned("==", _read(builder, address, _BLOCK), _each(10))
+@_binary
+def equal_bits(builder: Any, address: Any, byte: Any) -> Any:
+    """One bit for each of the 64 bytes at the address, set where it is `byte`."""
+    first = builder.insert_element(_each(0), builder.trunc(byte, _BYTE), ir.IntType(32)(0))
+    wanted = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), 64)([0] * 64))
+    found = builder.icmp_unsigned("==", _read(builder, address, _BLOCK), wanted)
     return builder.bitcast(found, _WORD)
+
+
+@_unary
+def json_stop_bits(builder: Any, address: Any) -> Any:
+    """One bit for each of 16 bytes, set for a quote, a backslash or a control character."""
+    kind = ir.VectorType(_BYTE, 16)
+    block = _read(builder, address, kind)
+    quote, backslash, control = (
+        builder.icmp_unsigned(test, block, kind([byte] * 16))
+        for test, byte in (("==", 34), ("==", 92), ("<", 32))
+    )
+    found = builder.or_(builder.or_(quote, backslash), control)
+    return builder.zext(builder.bitcast(found, ir.IntType(16)), _WORD)
+
+
+@_unary
+def load_byte(builder: Any, address: Any) -> Any:
+    return builder.zext(_read(builder, address, _BYTE), _WORD)
+
+
+@_binary
+def store_byte(builder: Any, address: Any, byte: Any) -> Any:
+    builder.store(builder.trunc(byte, _BYTE), builder.inttoptr(address, _BYTE.as_pointer()))
+    return address
 
 
 @_unary
@@ -131,3 +157,11 @@ def common_prefix(left: int, right: int, start: int, limit: int) -> int:
             return min(start + (trailing_zeros(differences) >> 3), limit)
         start += 8
     return limit
+
+
+@inline
+def store_view(view: int, text: int, start: int, length: int) -> None:
+    """Write the Arrow string view of a range of the text. Reads up to 12 bytes from its start."""
+    store(view, low_bytes(load(text + start), min(length, 4)) << 32 | length)
+    tail = low_bytes(load(text + start + 4), max(length - 4, 0))
+    store(view + 8, start << 32 if length > 12 else tail)

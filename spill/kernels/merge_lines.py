@@ -9,6 +9,7 @@ from typing import Any
 
 import numba
 
+from spill.kernels.codes import DONE, END, FIELDS, FULL, LENGTH, LINE, NEXT, STARTED
 from spill.kernels.intrinsics import (
     INT,
     INTS,
@@ -21,7 +22,6 @@ from spill.kernels.intrinsics import (
     store,
     swap_bytes,
 )
-from spill.line_runs import DONE, END, FIELDS, FULL, LENGTH, LINE, NEXT, STARTED
 
 _VALUE_BITS = 35
 _LAST_CHUNK = (1 << 28) - 2

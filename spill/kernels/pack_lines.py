@@ -9,8 +9,8 @@ from spill.kernels.intrinsics import (
     INTS,
     common_prefix,
     copy,
+    equal_bits,
     inline,
-    newline_bits,
     prefetch,
     store,
     trailing_zeros,
@@ -24,7 +24,7 @@ _AHEAD = 16
 def _find_lines(text: int, rows: int, strings: Any) -> None:
     row, start, block = 0, text, text
     while row < rows:
-        ends = newline_bits(block)
+        ends = equal_bits(block, 10)
         while ends:
             end = block + trailing_zeros(ends)
             strings[2 * row], strings[2 * row + 1] = start, end - start

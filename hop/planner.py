@@ -1,113 +1,47 @@
-"""Making a stage into a job that the JobTracker can run."""
+"""Making a stage into a job."""
 
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import polars as pl
 
+from hop.aggregates.aggregation import Aggregation
+from hop.aggregates.parts import ROWS, Rows
 from hop.batches import Batch, Frame
-from hop.columns import concat
-from hop.estimate.sampling import FEWEST_SEEN
-from hop.operations import Aggregation, MapReduce, Sort, Top
+from hop.engine import Engine, Job
+from hop.estimate.table import Estimates
+from hop.operations import MapReduce, Sort, Top
 from hop.output import Output
+from hop.pacing import Stopwatch, rows_per_task, within_budget
 from hop.reducers.classic import ClassicReducer
 from hop.reducers.collect import ByPosition, Collector
 from hop.reducers.pairs import ByPair, EmitPairs, concat_pairs, order_column
 from hop.reducers.sort import ByRange, FrameMerger, LineMerger, LinesByRange, SampleKeys
-from hop.reducers.totals import ByKey, Estimator, Grouping, Tally, Totaller
-from hop.settings import Settings
+from hop.reducers.totals import ByKey, Estimator, Tally, Totaller
 from hop.sources.dataset import Dataset, Split, glimpse
 from hop.sources.layout import BATCH_BYTES, Grain
-from hop.sources.lines import LINE
+from hop.sources.lines import LINE, LineReader
 from hop.sources.text import TextFiles
 from hop.stages import Stage, schema_after
 from hop.steps import Step, Steps
+from hop.stopping import Budget, Settled, Until, Within
 from hop.words import COUNT_KERNEL, WORD, CountWords, Words
-from jobtracker.events import Cadence, Cut, JobSpec, Progress
-from jobtracker.tracker import JobTracker
+from jobtracker.events import Cadence
 from spill.frame_runs import FrameRuns
 from spill.line_runs import LineRuns
 from spill.native import Kernel, load_kernel
 from spill.order import SORT_KERNEL, Order
 from spill.partition import choose_splitters
 from spill.store import Store
-from tasktracker.protocols import MapOutput, MapProgram, Reducer, Shuffle
+from tasktracker.protocols import Reducer
 
 SMALL_INPUT = 1 << 20
 """Below this, neither a kernel nor a second reducer pays for itself."""
 RUN_BYTES = 3 * BATCH_BYTES
 """The input of a task that makes a sorted run. Longer runs leave less merging."""
-BUFFER_BYTES = 32 << 20
-
-
-@dataclass(frozen=True)
-class Job:
-    split: Split
-    steps: Sequence[Step]
-    partitions: int
-    shuffle: Shuffle
-    reducer: Callable[[Output, int, Store], Reducer]
-    output: Output
-    cadence: Cadence | None = None
-    emit: Callable[[Batch], MapOutput] | None = None
-    """In place of steps, for a shuffle that takes batches as the source gives them."""
-
-
-@dataclass(frozen=True)
-class Answer:
-    """What the reducers made of one cut."""
-
-    cut: Cut
-    results: list[Any]
-    why_no_bars: str | None = None
-    notes: tuple[str, ...] = ()
-
-    @property
-    def table(self) -> pl.DataFrame | None:
-        tables = [table for table in self.results if table is not None]
-        return concat(tables) if tables else None
-
-
-Updates = Generator[Answer | Progress, None, None]
-
-
-@dataclass(frozen=True)
-class Engine:
-    tracker: JobTracker
-    settings: Settings
-
-    def run(self, job: Job) -> Updates:
-        courier, sampling = self.tracker.pool.courier, job.split.sampling
-        program = MapProgram(
-            job.split.source, job.emit or Steps(job.steps), job.shuffle, BUFFER_BYTES
-        )
-        spec = JobSpec(
-            courier.pack(program),
-            courier.pack(partial(job.reducer, job.output)),
-            sampling.units,
-            job.partitions,
-            blocking=self.settings.mode == "blocking",
-            cadence=job.cadence
-            and replace(job.cadence, first_units=sampling.exact_units + FEWEST_SEEN),
-            unordered_units=sampling.exact_units,
-            sampled=sampling.is_sample,
-            shared_chains=any(step.calls_python for step in job.steps),
-        )
-        with closing(self.tracker.run(spec)) as updates:
-            for update in updates:
-                if isinstance(update, Cut):
-                    results = list(map(courier.unpack, update.results))
-                    yield Answer(update, results, sampling.why_no_bars(update.units))
-                else:
-                    yield update
-
-    def finish(self, job: Job) -> Answer:
-        *_, answer = self.run(job)
-        assert isinstance(answer, Answer)
-        return answer
+_BUDGET_TASKS = 100
+_FEW_ROWS = 16 << 10  # bytes of input whose tasks are already of a row or two
 
 
 @dataclass(frozen=True)
@@ -119,6 +53,7 @@ class Planner:
     dataset: Dataset
     output: Output
     cadence: Cadence | None
+    until: Until | None
 
     def job(self) -> Job:
         match self.stage.shuffle:
@@ -130,27 +65,31 @@ class Planner:
                 return self._sort(sort)
             case None:
                 top = [_TopOfBatch(self.stage.top)] if self.stage.top else []
-                return self._collect(self._split(sampled=bool(top)), *top)
+                return self._collect(
+                    self._split(sampled=bool(self.stage.top and self.stage.top.sort)), *top
+                )
 
     def totals(self, aggregation: Aggregation, partitions: int) -> Job:
-        grouping = Grouping(aggregation.key_names, list(aggregation.totals))
-        typed = schema_after(self.stage.before, self.dataset.schema) is not None
+        schema = schema_after(self.stage.before, self.dataset.schema)
+        typed = schema is not None
+        if self.until and any(rule.min_share for rule in self.until.find(Within)):
+            aggregation = replace(aggregation, counts_rows=True)
         split = self._split(sampled=True)
-        reducer: Callable[[Output, int, Store], Reducer] = partial(Totaller, grouping)
+        reducer: Callable[[Output, int, Store], Reducer] = partial(Totaller, aggregation, schema)
         if self.cadence and self.stage.estimable and split.sampling.is_sample:
-            reducer = partial(Estimator, split.sampling, self.engine.settings.confidence, grouping)
-        steps = self._word_count(aggregation) or [*self.stage.before, Tally(aggregation, grouping)]
-        shuffle = ByKey(grouping, partitions, typed)
+            ranking = self.stage.ranking if self.until and self.until.find(Settled) else None
+            estimates = Estimates(aggregation, self.engine.settings.confidence, ranking, partitions)
+            reducer = partial(Estimator, split.sampling, estimates, schema)
+        steps = self._word_count(aggregation) or [*self.stage.before, Tally(aggregation, typed)]
+        shuffle = ByKey(aggregation, partitions, typed)
         return Job(split, steps, partitions, shuffle, reducer, self.output, self.cadence)
 
     def _word_count(self, aggregation: Aggregation) -> list[Step] | None:
-        match self.stage.before, aggregation.keys:
-            case [*earlier, Words(pattern=None) as words], [key] if (
-                key.meta.eq(pl.col(WORD))
-                and all(total.column is None for total in aggregation.totals.values())
-                and (kernel := self._kernel(COUNT_KERNEL))
-            ):
-                return [*earlier, CountWords(words, list(aggregation.totals), kernel)]
+        match self.stage.before, aggregation.keys, aggregation.parts:
+            case [*earlier, Words(pattern=None) as words], [key], [Rows()] if key.meta.eq(
+                pl.col(WORD)
+            ) and (kernel := self._kernel(COUNT_KERNEL)):
+                return [*earlier, CountWords(words, ROWS.name, kernel)]
         return None
 
     def _classic(self, job: MapReduce) -> Job:
@@ -175,10 +114,12 @@ class Planner:
     def _raw_lines(self, sort: Sort) -> pl.DataType | None:
         """The type of the lines, if those of large files are sorted just as they are."""
         dataset = self.dataset
-        if not isinstance(dataset, TextFiles) or self.stage.before or dataset.size < SMALL_INPUT:
+        if not (isinstance(dataset, TextFiles) and isinstance(dataset.reader, LineReader)):
+            return None
+        if self.stage.before or dataset.size < SMALL_INPUT or dataset.reader.file_column:
             return None
         by_line = list(sort.descending) == [False] and sort.by[0].meta.eq(pl.col(LINE))
-        return dataset.schema[LINE] if by_line and len(dataset.schema) == 1 else None
+        return dataset.reader.schema[LINE] if by_line else None
 
     def _splitters(self, sort: Sort) -> pl.DataFrame | None:
         if self._partitions == 1:
@@ -210,10 +151,35 @@ class Planner:
     def _split(self, sampled: bool, largest_task: int = BATCH_BYTES) -> Split:
         settings = self.engine.settings
         seed = settings.seed if sampled and self.cadence else None
-        grain = Grain(
-            seed, settings.page_size, settings.task_rows, self._calls_python, largest_task
+        budget = (
+            min((rule.rows for rule in self.until.find(Budget)), default=0) if self.until else 0
         )
-        return self.dataset.split(grain)
+        task_rows = settings.task_rows
+        if not (task_rows or settings.page_size):
+            task_rows = max(1, budget // _BUDGET_TASKS) if budget else self._paced_rows()
+        grain = Grain(seed, settings.page_size, task_rows, self._calls_python, largest_task)
+        if task_rows != settings.task_rows:
+            grain = replace(grain, only_smaller=True)
+        split = self.dataset.split(grain)
+        return within_budget(split, self.dataset.split(grain), budget) if budget else split
+
+    def _paced_rows(self) -> int | None:
+        """Rows for a task, if a trial shows a function so slow that snapshots would be late."""
+        steps = list(self.stage.before)
+        if isinstance(self.stage.shuffle, MapReduce):
+            steps.append(EmitPairs(self.stage.shuffle))
+        if (
+            not self.cadence
+            or self.dataset.size < _FEW_ROWS
+            or not any(s.calls_python for s in steps)
+        ):
+            return None
+        split = glimpse(self.dataset, self.engine.settings.seed, tasks=1)
+        trial = Job(
+            split, [], 1, ByPosition(1, 1), Collector, Output(), emit=Stopwatch(Steps(steps))
+        )
+        timing = self.engine.finish(trial).table
+        return None if timing is None else rows_per_task(timing.item())
 
 
 @dataclass(frozen=True)
