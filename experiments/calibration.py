@@ -105,13 +105,9 @@ def in_engine(plan: hop.Plan, seeds: int, every: str, **settings: object) -> tup
         for name in exact.estimable:
             truth = pl.col(f"{name}_true")
             holds = truth.is_between(f"{name}_low", f"{name}_high").alias("held")
-            held += (
-                rows.select("key", holds)
-                .drop_nulls()
-                .group_by("key")
-                .agg(pl.col("held").all())["held"]
-            )
-            errors += first.select((pl.col(name) / truth - 1).abs()).to_series()
+            by_key = rows.select("key", holds).drop_nulls().group_by("key")
+            held.extend(by_key.agg(pl.col("held").all())["held"])
+            errors.extend(first.select((pl.col(name) / truth - 1).abs()).to_series())
     return float(np.mean(held)), float(np.median(errors))
 
 

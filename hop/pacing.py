@@ -21,7 +21,7 @@ _PROBE_SECONDS, _PROBE_ROWS = 0.01, 256
 
 @dataclass(frozen=True)
 class Stopwatch:
-    """A map step that tries the real steps on a few rows, and gives the seconds that a row takes."""
+    """A map step that tries the real steps on a few rows, and gives the seconds a row takes."""
 
     steps: Steps
 

@@ -26,17 +26,23 @@ def written(rows, **dialect):
     "text",
     [
         "id,city,day,amount\n1,Lima,2024-01-15,1234.5\n2,San José,2024-02-03,-0.25",
-        "\ufeffid,city,day,amount\r\n1,Lima,2024/01/15,1.2345E+03\r\n2,San José,2024/02/03,-.25\r\n",
+        "\ufeffid,city,day,amount\r\n1,Lima,2024/01/15,1.2345E+03\r\n2,San "
+        "José,2024/02/03,-.25\r\n",
         "id,city,day,amount\r1,Lima,15 Jan 2024,1234.5\r2,San José,3 Feb 2024,\u22120.25\r",
         "id;city;day;amount\n1;Lima;15.01.2024;1.234,5\n2;San José;03.02.2024;-0,25\n;;;\n",
         "id\tcity\tday\tamount\n1\tLima\t1/15/2024\t1,234.5\n\n2\tSan José\t2/3/2024\t-0.25\n",
         "id|city|day|amount|\n1|Lima|15/01/2024|1234.5|\n2|San José|03/02/2024|-0.25|\n",
-        'id , city, day, amount\n1, Lima ,"Jan 15, 2024", "1234.5" \n  \n2, San José,"Feb 3, 2024",-0.25',
-        "Sales report\n\nid,city,day,amount\n1,Lima,2024-01-15,1234.5\n2,San José,2024-02-03,-0.25\n",
-        "Sales,,,\n,,,\nid,city,day,amount\n1,Lima,2024-01-15,1234.5\n2,San José,2024-02-03,-0.25\n",
-        "By:,me\nOn:,May\n\nid,city,day,amount\n1,Lima,2024-01-15,1234.5\n2,San José,2024-02-03,-0.25",
+        'id , city, day, amount\n1, Lima ,"Jan 15, 2024", "1234.5" \n  \n2, San José,"Feb 3, '
+        '2024",-0.25',
+        "Sales report\n\nid,city,day,amount\n1,Lima,2024-01-15,1234.5\n2,San "
+        "José,2024-02-03,-0.25\n",
+        "Sales,,,\n,,,\nid,city,day,amount\n1,Lima,2024-01-15,1234.5\n2,San "
+        "José,2024-02-03,-0.25\n",
+        "By:,me\nOn:,May\n\nid,city,day,amount\n1,Lima,2024-01-15,1234.5\n2,San "
+        "José,2024-02-03,-0.25",
         "sep=;\nid;city;day;amount\n1;Lima;2024-01-15;1234,5\n2;San José;2024-02-03;-0,25\n",
-        "id,city,day,amount\n1,Lima,2024-01-15,1234.5\nid,city,day,amount\n2,San José,2024-02-03,-.25",
+        "id,city,day,amount\n1,Lima,2024-01-15,1234.5\nid,city,day,amount\n2,San "
+        "José,2024-02-03,-.25",
     ],
 )
 def test_tables_as_people_save_them(save, text, page_size):

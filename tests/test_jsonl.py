@@ -83,5 +83,5 @@ def test_a_broken_line_is_located(save, bad, message):
 
 
 def test_a_json_document_is_told_from_json_lines(save):
-    with pytest.raises(hop.HopError, match="line 1 .*Each line must be one"):
+    with pytest.raises(hop.HopError, match=r"line 1 .*Each line must be one"):
         hop.sql(f"SELECT a FROM '{save(json.dumps([{'a': 1}], indent=1), 'a.json')}'").run()

@@ -62,30 +62,43 @@ def tables(tmp_path_factory):
 
 
 GRAMMAR = {
-    "I": "i; j; I; 3; -2; ({I} + {I}); ({I} - {I}); ({I} * {I}); (i % 4); (j % -3); ({I} // 3); (- {I}); "
+    "I": "i; j; I; 3; -2; ({I} + {I}); ({I} - {I}); ({I} * {I}); (i % 4); (j % -3); ({I} // "
+    "3); (- {I}); "
     "abs({I}); length({S}); year({D}); month({D}); extract(day FROM {D}); dayofweek({D}); hour(t); "
     "({D} - {D}); date_diff('month', {D}, {D}); date_diff('day', t, {D}); date_diff('hour', d, t); "
     "CASE WHEN {B} THEN {I} END; CASE j WHEN 1 THEN {I} WHEN 2 THEN 0 ELSE {I} END; "
     "coalesce({I}, {I}); nullif({I}, {I}); greatest({I}, {I}); CAST(x AS INT); strpos({S}, 'b'); "
     "TRY_CAST({S} AS BIGINT); date_part('quarter', {D}); CAST({B} AS INT); round({I}, -1)",
-    "X": "x; X; ({X} + {I}); ({X} * {X}); ({X} - 0.5); ({I} / 4); ({X} / 2); round({X}, 1); round(x); "
-    "floor({X}); ceil({X}); sqrt(abs({X})); ln(abs({X}) + 1); power({X}, 2); least({X}, {X}); (x % 2); "
+    "X": "x; X; ({X} + {I}); ({X} * {X}); ({X} - 0.5); ({I} / 4); ({X} / 2); round({X}, "
+    "1); round(x); "
+    "floor({X}); ceil({X}); sqrt(abs({X})); ln(abs({X}) + 1); power({X}, 2); least({X}, "
+    "{X}); (x % 2); "
     "if({B}, {X}, {I}); CAST({I} AS DOUBLE)",
     "S": "s; S; 'b'; upper({S}); lower({S}); ({S} || {S}); concat({S}, {I}); substring({S}, 2, 2); "
-    "substr({S}, i::INT); substr(s, j::INT - 1, 2); left({S}, 2); right({S}, 1); replace({S}, 'a', '$1'); trim({S}, 'a'); "
-    "CAST({I} AS TEXT); CAST({D} AS TEXT); CAST(t AS TEXT); strftime({D}, '%Y/%m'); split_part({S}, ',', 2); "
+    "substr({S}, i::INT); substr(s, j::INT - 1, 2); left({S}, 2); right({S}, 1); replace({S}, 'a', "
+    "'$1'); trim({S}, 'a'); "
+    "CAST({I} AS TEXT); CAST({D} AS TEXT); CAST(t AS TEXT); strftime({D}, '%Y/%m'); "
+    "split_part({S}, ',', 2); "
     "coalesce({S}, 'none'); reverse({S}); lpad({S}, 3, '0'); regexp_extract({S}, '([a-z])b', 1); "
     "regexp_replace({S}, '[ab]', 'x', 'g'); dayname({D}); concat_ws('-', {S}, {S})",
-    "D": "d; D; DATE '2020-06-15'; CAST(t AS DATE); (d + 30); CAST({D} - INTERVAL 1 MONTH AS DATE); "
+    "D": "d; D; DATE '2020-06-15'; CAST(t AS DATE); (d + 30); CAST({D} - INTERVAL 1 "
+    "MONTH AS DATE); "
     "CAST(date_trunc('month', {D}) AS DATE); CAST(t + INTERVAL '90' MINUTE AS DATE); last_day({D})",
-    "B": "b; ({I} < {I}); ({X} >= {I}); ({S} = {S}); ({S} <> 'a'); ({D} > '2020-05-01'); (t <= {D}); "
+    "B": "b; ({I} < {I}); ({X} >= {I}); ({S} = {S}); ({S} <> 'a'); ({D} > '2020-05-01'); "
+    "(t <= {D}); "
     "({B} AND {B}); ({B} OR {B}); (NOT {B}); ({I} IS NULL); ({S} IS NOT NULL); ({B} IS NOT TRUE); "
-    "({I} IN (1, 2, {I})); ({S} NOT IN ('a', 'zz')); (i NOT IN (1, NULL)); ({X} BETWEEN -1 AND {I}); "
-    "({S} LIKE 'a%'); ({S} NOT ILIKE '_B'); (s LIKE '%!%%' ESCAPE '!'); ({I} IS DISTINCT FROM {I}); "
-    "contains({S}, 'b'); starts_with({S}, 'a'); regexp_matches({S}, 'b.'); (t > '2020-03-04 10:00:00')",
-    "A": "count(*); count({S}); count(DISTINCT {I}); sum({I}); sum({X}); avg({I}); avg({X}); min({S}); max({D}); "
-    "min({X}); stddev({X}); var_pop({I}); median({X}); quantile_cont({X}, 0.25); sum({I}) / count(*); "
-    "max({I}) - min({I}); round(sum({X}), 1); count(*) FILTER (WHERE {B}); sum({X}) FILTER (WHERE {B}); "
+    "({I} IN (1, 2, {I})); ({S} NOT IN ('a', 'zz')); (i NOT IN (1, NULL)); ({X} BETWEEN "
+    "-1 AND {I}); "
+    "({S} LIKE 'a%'); ({S} NOT ILIKE '_B'); (s LIKE '%!%%' ESCAPE '!'); ({I} IS DISTINCT "
+    "FROM {I}); "
+    "contains({S}, 'b'); starts_with({S}, 'a'); regexp_matches({S}, 'b.'); (t > "
+    "'2020-03-04 10:00:00')",
+    "A": "count(*); count({S}); count(DISTINCT {I}); sum({I}); sum({X}); avg({I}); avg({X}); "
+    "min({S}); max({D}); "
+    "min({X}); stddev({X}); var_pop({I}); median({X}); quantile_cont({X}, 0.25); sum({I}) "
+    "/ count(*); "
+    "max({I}) - min({I}); round(sum({X}), 1); count(*) FILTER (WHERE {B}); sum({X}) FILTER "
+    "(WHERE {B}); "
     "coalesce(sum({I}), 0) + 1; bool_or({B}); CASE WHEN count(*) > 9 THEN 'many' END",
 }
 
@@ -106,14 +119,17 @@ def random_query(draw, path):
             items = ", ".join(generate(draw, kind) for kind in "IXSDB")
             return f"SELECT {items} FROM '{path}' {where} ORDER BY i {order}, id {limit}"
         case 1:
-            return f"SELECT DISTINCT {', '.join(keys)} FROM '{path}' {where} ORDER BY ALL {order} {limit}"
+            return (
+                f"SELECT DISTINCT {', '.join(keys)} FROM '{path}' {where} ORDER BY ALL "
+                f"{order} {limit}"
+            )
     aggregates = ", ".join(generate(draw, "A") for _ in range(4))
     if draw.random() < 0.2:
         return f"SELECT {aggregates} FROM '{path}' {where}"
     names = ", ".join(key[-2:] for key in keys)
     having = draw.choice(["", "HAVING count(x) > 2", "HAVING sum(i) > 0 OR k0 IS NULL"])
-    return f"""SELECT {", ".join(keys)}, {aggregates} FROM '{path}' {where} GROUP BY {names} {having}
-        ORDER BY count(*) {order}, {names} {limit}"""
+    return f"""SELECT {", ".join(keys)}, {aggregates} FROM '{path}' {where}
+        GROUP BY {names} {having} ORDER BY count(*) {order}, {names} {limit}"""
 
 
 @pytest.mark.parametrize("seed", range(150))
@@ -138,7 +154,8 @@ def test_tpc_h(tmp_path, file_format):
     [
         "SELECT * FROM '{}' LIMIT 3",
         "SELECT * EXCLUDE (t), T.\"j\" + 1 AS next FROM '{}' t WHERE next > 3 ORDER BY 1 DESC",
-        "SELECT s, count(*) n FROM read_csv('{}', delim=',') GROUP BY ALL HAVING n > 37 ORDER BY n, s",
+        "SELECT s, count(*) n FROM read_csv('{}', delim=',') GROUP BY ALL HAVING n > 37 "
+        "ORDER BY n, s",
         "SELECT j + 1, sum(i) * (j + 1) FROM '{}' GROUP BY J + 1 ORDER BY 1",
         "SELECT count(*), sum(i), min(s) FROM '{}' WHERE false",
         "SELECT s FROM '{}' GROUP BY s ORDER BY min(id)",

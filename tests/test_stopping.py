@@ -1,5 +1,6 @@
 import gzip
 import random
+import re
 import time
 
 import numpy as np
@@ -51,10 +52,7 @@ def test_within_stops_when_every_bar_is_tight(trips):
 def test_a_rare_group_holds_within_back_and_is_named(trips):
     *earlier, last = by_borough(trips).snapshots("40%", hop.within(0.05), cluster="inline")
     assert (last.kind, last.stop_reason) == ("exact", None)
-    assert (
-        "within waits for trips at 'Rare'" in earlier[0].notes[-1]
-        or "fare at 'Rare'" in earlier[0].notes[-1]
-    )
+    assert re.match(r"within waits for \w+ at 'Rare'", earlier[0].notes[-1])
 
 
 def test_within_can_watch_some_columns_by_an_absolute_tolerance(trips):
@@ -123,7 +121,8 @@ def test_an_estimate_is_written_with_its_bars_and_no_success(trips, tmp_path):
 
 
 def test_sql_keeps_bars_through_having_order_and_renaming(trips):
-    query = """SELECT round(100.0 * sum(fare) FILTER (fare > 20) / sum(fare), 1) AS dear, upper(borough)
+    query = """SELECT round(100.0 * sum(fare) FILTER (fare > 20) / sum(fare), 1) AS dear,
+        upper(borough)
         FROM t GROUP BY borough HAVING count(*) > 1000 ORDER BY sum(fare) DESC LIMIT 1"""
     plan = hop.sql(query, t=trips[0])
     result, ((truth, _borough),) = early(plan, hop.within(0.05)), plan.run().rows()

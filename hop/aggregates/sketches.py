@@ -46,7 +46,7 @@ class DistinctSketch(Aggregate[bytes]):
         return bytes(union.get_result().serialize_compact())
 
     def extract(self, state: bytes) -> int:
-        return int(round(_library().hll_sketch.deserialize(state).get_estimate()))
+        return round(float(_library().hll_sketch.deserialize(state).get_estimate()))
 
 
 def _hashes(values: pl.Series) -> pl.Series:

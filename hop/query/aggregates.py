@@ -82,8 +82,8 @@ def _arguments(node: Node) -> tuple[Node, Node]:
         if not isinstance(node.this, exp.PercentileCont) or ordered.args.get("desc"):
             raise unsupported(node, "WITHIN GROUP of this kind")
         return ordered.this, node.this.this
-    first, second, *_ = [*node.iter_expressions(), None, None]
-    return first, second
+    arguments = node.iter_expressions()
+    return next(arguments, None), next(arguments, None)
 
 
 def estimable(node: Node, formula_of: Callable[[Node], Formula]) -> Formula | None:

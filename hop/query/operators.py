@@ -152,7 +152,7 @@ def _join(scope: Scope, node: Node) -> pl.Expr:
 
 
 def number(scope: Scope, node: Node) -> tuple[pl.Expr, bool]:
-    """The value, and whether it is whole. Polars rounds products of decimals, so those are floats."""
+    """The value, and whether it is whole. Decimals become floats, as Polars rounds them."""
     value = scope(node)
     dtype = scope.dtype(value)
     if dtype.is_integer() or dtype in (pl.Null, pl.Boolean):

@@ -136,7 +136,8 @@ class Scope:
             close = difflib.get_close_matches(name, self.schema.names(), n=1)
             guess = f" Did you mean {close[0]!r}?" if close else ""
             raise HopError(
-                f"cannot find the column {name!r}.{guess} The columns are {self.schema.names()[:40]}. "
+                f"cannot find the column {name!r}.{guess} The columns are "
+                f"{self.schema.names()[:40]}. "
                 "If those are not the header's names, set skip_rows= or separator="
             )
         return pl.col(found)

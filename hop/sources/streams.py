@@ -99,7 +99,8 @@ class Stream:
             place = f"{self._file.name}, before byte {self.consumed:,},"
             if isinstance(error, UnicodeError):
                 raise HopError(
-                    f"{place} is not {self._encoding}. Give its encoding with encoding= (--encoding)"
+                    f"{place} is not {self._encoding}. Give its encoding with encoding= "
+                    f"(--encoding)"
                 ) from None
             raise HopError(
                 f"{place} is cut short or is not {self._compression} data ({error}). "

@@ -73,7 +73,8 @@ class ColumnGuess:
         else:
             cure = 'decimal="." or "," (--decimal)'
         return (
-            f"{evidence.place(row)} has {evidence.text[row]!r} in column {self.name!r}, which could be "
+            f"{evidence.place(row)} has {evidence.text[row]!r} in column {self.name!r}, "
+            f"which could be "
             f"{values[0][row]} or {values[1][row]}. Say which with {cure}"
         )
 

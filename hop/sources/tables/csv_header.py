@@ -100,7 +100,8 @@ class HeaderFinder:
                     break
         if lines and "\0" in lines[0]:
             raise HopError(
-                f"{file.name} is not UTF-8 text. If it is UTF-16, say so with encoding= (--encoding)"
+                f"{file.name} is not UTF-8 text. If it is UTF-16, say so with encoding= "
+                f"(--encoding)"
             )
         return lines, offsets
 
@@ -186,7 +187,10 @@ def _sniff(lines: Sequence[str]) -> str:
     """DuckDB's guess at the separator. It gets a copy, as it would take a path for a pattern."""
     import duckdb
 
-    query = "SELECT Delimiter FROM sniff_csv(?, ignore_errors=true, strict_mode=false, all_varchar=true)"
+    query = (
+        "SELECT Delimiter FROM sniff_csv(?, ignore_errors=true, strict_mode=false, "
+        "all_varchar=true)"
+    )
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="hop-sniff-") as copy:
         copy.write("".join(lines).replace("\r\n", "\n"))
         copy.flush()

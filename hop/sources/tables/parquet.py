@@ -120,7 +120,8 @@ def _read_footer(file: File) -> tuple[Any, pl.Schema]:
         return pyarrow.parquet.read_metadata(file.path), _scan(file).collect_schema()
     except (pyarrow.ArrowException, pl.exceptions.PolarsError, OSError) as error:
         raise HopError(
-            f"{file.name} is cut short or is not Parquet ({gist(error)}). Fetch it again, or leave it out"
+            f"{file.name} is cut short or is not Parquet ({gist(error)}). Fetch it again, or "
+            f"leave it out"
         ) from None
 
 

@@ -43,7 +43,7 @@ class Spelling:
     date_format: str | None = None
 
     def readings(self, text: pl.Series, numbers: bool = True) -> list[Kind]:
-        """The kinds that fit all the text yet disagree on it, plainest first. None if it is text."""
+        """The kinds that fit all the text yet disagree on it, plainest first. None for text."""
         values = text.filter(~is_no_value(text.str.strip_chars()))
         if values.is_empty():
             return [Unknown(pl.String())]
