@@ -20,7 +20,8 @@ from experiments import data
 from experiments.queries import Q1
 from hop.aggregates.aggregation import Aggregation
 from hop.binding import bind
-from hop.estimate.moments import Moments, Sample
+from hop.estimate.interval import Observed, Sample
+from hop.estimate.moments import Moments
 from hop.estimate.sampling import FEWEST_SEEN
 from hop.pushdown import needs_of
 from hop.sources.files import list_files
@@ -194,11 +195,8 @@ def _watch(aggregation: Aggregation, tasks: np.ndarray) -> tuple[float, float]:
         sample.add(1.0)
         if sample.units < FEWEST_SEEN:
             continue
-        intervals = zip(*(m.interval(sample, 0.95) for m in moments), strict=True)
-        estimate, low, high, honest = (
-            state[0].select(each.alias(str(at)) for at, each in enumerate(columns)).to_numpy()
-            for columns in intervals
-        )
+        intervals = (each.interval(sample, 0.95) for each in Observed.of(state[0], moments))
+        estimate, low, high, honest = map(np.column_stack, zip(*intervals, strict=True))
         held &= ~honest | ((low <= truth) & (truth <= high))
         had_bar |= honest
         if sample.units == round(EARLY * population):

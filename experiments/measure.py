@@ -106,5 +106,9 @@ def report(work: str, ours: float, peer: str, theirs: float, unit: str = "s") ->
 
 
 def _start(command: Command, stdout: int) -> "subprocess.Popen[bytes]":
-    threads = {"POLARS_MAX_THREADS": str(WORKERS), "WORKERS": str(WORKERS)}
-    return subprocess.Popen(command, stdout=stdout, env=os.environ | threads)
+    settings = {
+        "POLARS_MAX_THREADS": str(WORKERS),
+        "WORKERS": str(WORKERS),
+        "PYTHONDONTWRITEBYTECODE": "",  # an installed HOP has its bytecode, as the peers do
+    }
+    return subprocess.Popen(command, stdout=stdout, env=os.environ | settings)

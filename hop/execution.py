@@ -37,7 +37,7 @@ from spill.errors import HopError
 T = TypeVar("T")
 Yielding = Generator[Snapshot | Progress, None, T]
 Events = Yielding[None]
-EAGER = Cadence(seconds=0.02)
+EAGER = Cadence(seconds=0.04, effort=0.25)
 """For a run that wants to stop as soon as it can."""
 _ALMOST_DONE = 0.999
 

@@ -40,6 +40,7 @@ SMALL_INPUT = 1 << 20
 """Below this, neither a kernel nor a second reducer pays for itself."""
 RUN_BYTES = 3 * BATCH_BYTES
 """The input of a task that makes a sorted run. Longer runs leave less merging."""
+_WORKERS_PER_REDUCER = 8
 _BUDGET_TASKS = 100
 _FEW_ROWS = 16 << 10  # bytes of input whose tasks are already of a row or two
 
@@ -58,7 +59,10 @@ class Planner:
     def job(self) -> Job:
         match self.stage.shuffle:
             case Aggregation() as aggregation:
-                return self.totals(aggregation, self._partitions if aggregation.keys else 1)
+                # Whoever waits for every cell to be tight expects few of them.
+                is_small = self.until and self.until.find(Within)
+                partitions = self.few_partitions if is_small else self._partitions
+                return self.totals(aggregation, partitions if aggregation.keys else 1)
             case MapReduce() as map_reduce:
                 return self._classic(map_reduce)
             case Sort() as sort:
@@ -74,7 +78,8 @@ class Planner:
         typed = schema is not None
         if self.until and any(rule.min_share for rule in self.until.find(Within)):
             aggregation = replace(aggregation, counts_rows=True)
-        split = self._split(sampled=True)
+        is_quick = not (self.cadence or self._calls_python)
+        split = self._split(sampled=True, largest_task=BATCH_BYTES * (8 if is_quick else 1))
         reducer: Callable[[Output, int, Store], Reducer] = partial(Totaller, aggregation, schema)
         if self.cadence and self.stage.estimable and split.sampling.is_sample:
             ranking = self.stage.ranking if self.until and self.until.find(Settled) else None
@@ -144,6 +149,12 @@ class Planner:
         worth_spreading = self.dataset.size >= SMALL_INPUT or self._calls_python
         spread = self.engine.tracker.pool.reducers if worth_spreading else 1
         return self.engine.settings.reducers or spread
+
+    @property
+    def few_partitions(self) -> int:
+        """For a shuffle that carries little."""
+        few = 1 + self.engine.tracker.pool.mappers // _WORKERS_PER_REDUCER
+        return self.engine.settings.reducers or few
 
     def _kernel(self, module: str) -> Kernel | None:
         return load_kernel(module) if self.dataset.size >= SMALL_INPUT else None

@@ -32,7 +32,6 @@ _GLIMPSE_SLACK = 1e-5
 _SLACK_SHARE = 4  # the slacks add up to about this fraction of the k-th count, inverted
 _WATCH_SHARE = 16  # likewise the least count that is watched
 _FEWEST_GLIMPSED = 16  # a smaller k-th count in the glimpse is mostly noise
-_WORKERS_PER_REDUCER = 8
 
 
 @dataclass(frozen=True)
@@ -107,9 +106,7 @@ class Screening:
                 yield update
 
     def _job(self, last_step: Step) -> Job:
-        engine = self.planner.engine
-        few = 1 + engine.tracker.pool.mappers // _WORKERS_PER_REDUCER
-        job = self.planner.totals(self.aggregation, engine.settings.reducers or few)
+        job = self.planner.totals(self.aggregation, self.planner.few_partitions)
         return replace(job, steps=[*job.steps, last_step])
 
     def _choose_screen(self) -> Screen | None:

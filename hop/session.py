@@ -16,6 +16,7 @@ from spill.errors import HopError
 if TYPE_CHECKING:
     from jobtracker.tracker import JobTracker
 
+_PRELOAD = ("hop.screening", "hop.sources.tables.inputs", "llvmlite.binding")
 _current: ContextVar[Session | None] = ContextVar("session", default=None)
 
 
@@ -61,7 +62,7 @@ def _started(settings: Settings) -> Iterator[JobTracker]:
     # Imports come after the launcher has started, so that its own run at the same time.
     pool: Pool
     if settings.cluster == "local":
-        pool = LocalPool(settings.workers, preload=["hop.screening", "hop.sources.tables.inputs"])
+        pool = LocalPool(settings.workers, preload=_PRELOAD)
     else:
         from jobtracker.pools.inline import InlinePool
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, TypeVar
 
+import numpy as np
 import polars as pl
 
 from hop.errors import brief, check_count, check_share
@@ -140,13 +141,13 @@ class Within(Rule):
 
     def _worst(self, table: pl.DataFrame, column: str) -> tuple[float, int, str]:
         value, low, high = (
-            pl.col(name).cast(pl.Float64) for name in (column, *bar_columns(column))
+            table[name].cast(pl.Float64).to_numpy() for name in (column, *bar_columns(column))
         )
-        allowed = (self.relative * value.abs()).clip(self.absolute)
-        excess = table.select(pl.max_horizontal(high - value, value - low) / allowed).to_series()
-        excess = excess.fill_nan(None).fill_null(math.inf)
-        row = excess.arg_max() or 0
-        return excess[row], row, column
+        allowed = (self.relative * abs(value)).clip(self.absolute)
+        with np.errstate(all="ignore"):
+            excess = np.maximum(high - value, value - low) / allowed
+        excess[np.isnan(excess)] = math.inf
+        return float(excess.max()), int(excess.argmax()), column
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,8 @@ from jobtracker.commit_log import CommitLog
 from jobtracker.events import Cadence, Cut
 from tasktracker.messages import Extracted
 
-SHARE = 0.08
-"""Timed snapshots may take this much of a job's time, beyond a first `ALLOWANCE` in seconds."""
 ALLOWANCE = 0.15
+"""Seconds that timed snapshots may take beyond their share of a job's time."""
 FIRST_WAIT = 0.2
 _ALMOST = 1 - 1e-9  # shares are floats, whose sum may just miss a mark or just pass 1
 
@@ -23,7 +22,8 @@ class Cuts:
         self._taken = 0
         self._progress = 0.0
         self._due = math.inf
-        self._affordable = now - ALLOWANCE / SHARE  # when the work so far will be within its share
+        self._affordable = now - ALLOWANCE / self._cadence.effort
+        """When the work so far will be within its share."""
 
     def deadline(self, log: CommitLog) -> float:
         """When a timed cut is next due. There is no use in one while nothing has changed."""
@@ -55,7 +55,7 @@ class Cuts:
         if len(answers) < self._partitions:
             return None
         del self._open[answer.cut]
-        self._affordable += max(each.seconds for each in answers.values()) / SHARE
+        self._affordable += max(each.seconds for each in answers.values()) / self._cadence.effort
         self._due = max(self._due, self._affordable)
         counters = Counter(cut.counters)
         for each in answers.values():

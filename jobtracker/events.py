@@ -11,6 +11,8 @@ class Cadence:
 
     seconds: float | None = None
     share: float | None = None
+    effort: float = 0.08
+    """Timed snapshots may take this share of the job's time."""
     first_units: int = 1
     """The first timed snapshot is worth taking at once when this many units are in."""
 

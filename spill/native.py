@@ -20,6 +20,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 _SYMBOL = "hop_kernel"
 
 
@@ -31,9 +33,8 @@ class Kernel:
 
     def __call__(self, *arguments: Any) -> int:
         """Call with integers and contiguous numpy arrays. The GIL is released meanwhile."""
-        words = (value if isinstance(value, int) else value.ctypes.data for value in arguments)
-        function, _engine = _link(self.code)
-        return function(*map(ctypes.c_int64, words))
+        function, _engine = _link(self.code, len(arguments))
+        return function(*[each if type(each) is int else each.ctypes.data for each in arguments])
 
 
 @functools.cache
@@ -65,7 +66,7 @@ def _with_checksum(code: bytes) -> bytes:
 
 
 def _cache_path(module: str) -> Path:
-    digest = hashlib.sha256(sysconfig.get_platform().encode())
+    digest = hashlib.sha256(f"{sysconfig.get_platform()} {_cpu()}".encode())
     spec = importlib.util.find_spec(module)
     assert spec and spec.origin
     here = Path(__file__)
@@ -95,19 +96,27 @@ def _drop_error_handling(llvm: Any, machine: Any, module: Any) -> None:
 
 
 @functools.cache
-def _link(code: bytes) -> tuple[Callable[..., int], object]:
+def _link(code: bytes, arity: int) -> tuple[Callable[..., int], object]:
     """The function, and the engine that owns its memory."""
     llvm, machine = _target()
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    return ctypes.CFUNCTYPE(ctypes.c_int64)(engine.get_function_address(_SYMBOL)), engine
+    signature = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arity)
+    return signature(engine.get_function_address(_SYMBOL)), engine
+
+
+def _cpu() -> str:
+    """Never this very model, as other hosts run the code. Polars' usual build needs AVX2 too."""
+    simd = np.show_config("dicts")["SIMD Extensions"]
+    return "x86-64-v3" if {"AVX2", "X86_V3"} & {*simd["baseline"], *simd.get("found", ())} else ""
 
 
 def _target() -> tuple[Any, Any]:
-    """LLVM, set for the architecture's baseline CPU so that any host can run the code."""
     import llvmlite.binding as llvm
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm, llvm.Target.from_default_triple().create_target_machine(opt=3, jit=True)
+    return llvm, llvm.Target.from_default_triple().create_target_machine(
+        cpu=_cpu(), opt=3, jit=True
+    )

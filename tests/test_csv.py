@@ -233,3 +233,26 @@ def test_no_rows(save):
     assert hop.read_csv(save("a,b\n")).agg(n=hop.count(), a=hop.sum("a")).run().rows() == [
         (0, None)
     ]
+
+
+def test_plain_numbers_and_dates_read_as_python_reads_them(save):
+    draw = random.Random(0)
+
+    def digits(count):
+        return "".join(draw.choices("0123456789", k=count))
+
+    rows = []
+    for day in draw.sample(range(1, dt.date.max.toordinal()), 5000):
+        whole = draw.choice(["", "-"]) + str(int(digits(draw.randint(1, 14))))
+        fraction = digits(draw.randint(1, 15 - len(whole.lstrip("-"))))
+        rows.append((whole, f"{whole}.{fraction}", dt.date.fromordinal(day).isoformat()))
+    path = save("\n".join(["i,x,d", *map(",".join, rows), "1,,2000-02-29"]), "t.csv")
+    expected = [(int(i), float(x), dt.date.fromisoformat(d)) for i, x, d in rows]
+    assert hop.read_csv(path).run().rows() == [*expected, (1, None, dt.date(2000, 2, 29))]
+
+
+@pytest.mark.parametrize("day", ["1900-02-29", "2023-04-31", "2023-13-01", "2023-01-00"])
+def test_a_day_that_never_was(save, day):
+    path = save(f"d\n2023-01-01\n{day}\n", "t.csv")
+    with pytest.raises(hop.HopError, match=f"line 3 has '{day}'"):
+        hop.read_csv(path, schema={"d": pl.Date}).run()

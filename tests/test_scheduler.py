@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from jobtracker.cuts import ALLOWANCE, SHARE
+from jobtracker.cuts import ALLOWANCE
 from jobtracker.events import Cadence, Cancel, Cut, Heard, JobSpec, Report, Send, Submit, Tick
 from jobtracker.job import LOOK_AHEAD
 from jobtracker.scheduler import Scheduler
@@ -118,7 +118,7 @@ def test_a_costly_snapshot_stretches_the_interval():
     cluster.answer(cut=1, seconds=1.0)
     cluster.finish(1)
     cluster.now = cluster.scheduler.deadline
-    assert cluster.now == pytest.approx((1.0 - ALLOWANCE) / SHARE)
+    assert cluster.now == pytest.approx((1.0 - ALLOWANCE) / Cadence.effort)
     cluster.handle(Tick())
     assert cluster.log() == [0, "cut", 1, "cut"]
 

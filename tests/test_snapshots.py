@@ -12,7 +12,8 @@ import hop
 from hop import screening
 from hop.aggregates.formula import Estimand
 from hop.engine import Answer, Engine
-from hop.estimate.moments import Moments, Sample
+from hop.estimate.interval import Observed, Sample
+from hop.estimate.moments import Moments
 from hop.estimate.sequence import normal_bound, to_student
 from hop.sources.layout import Grain, Layout
 
@@ -154,9 +155,8 @@ def test_merged_moments_give_the_textbook_bar():
     rows = pl.DataFrame({"n": totals}).with_columns(moments.of_units(pl.lit(1.0)))
     halves = [half.select(pl.col("n").sum(), *moments.merged()) for half in (rows[:11], rows[11:])]
     merged = pl.concat(halves).select(pl.col("n").sum(), *moments.merged())
-    estimate, low, high = merged.select(
-        each.alias(name) for name, each in zip("abc", moments.interval(sample, 0.95), strict=False)
-    ).row(0)
+    (observed,) = Observed.of(merged, [moments])
+    (estimate,), (low,), (high,), _is_honest = observed.interval(sample, 0.95)
     z = normal_bound(30, 100, 0.95)
     margin = to_student(z, 29) * 100 * totals.std(ddof=1) * (0.7 / 30) ** 0.5 + 70 / 30 * z * z / 3
     assert estimate == 100 * totals.mean()

@@ -1,4 +1,4 @@
-"""What a reducer keeps of one estimand's per-unit totals for each key, and the bar they give.
+"""What a reducer keeps of one estimand's per-unit totals for each key.
 
 Every estimand is a ratio y/x. For a plain total, x is the unit's size, which is 1 on average, and
 the ratio is scaled up to the population. We keep the least-squares slope of y on x and the
@@ -7,37 +7,23 @@ have no row, and are put back at the end.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 import polars as pl
 
 from hop.aggregates.formula import Estimand
-from hop.estimate.sampling import FEWEST_SEEN
-from hop.estimate.sequence import normal_bound, to_student
 
-_NOISE = 1e-12  # residuals this small beside the values are rounding, not variance
+MOMENTS = ("seen", "y", "x", "weight", "slope", "spread", "least", "most")
 
 
-@dataclass
-class Sample:
-    """The whole units read so far, out of `population`."""
-
-    population: int
-    units: int = 0
-    size: float = 0.0
-    squared_sizes: float = 0.0
-
-    def add(self, size: float) -> None:
-        self.units += 1
-        self.size += size
-        self.squared_sizes += size * size
+def squared_residuals(kept: Any, slope: Any) -> Any:
+    """About another slope. This and `shift` work on expressions and on arrays alike."""
+    return kept["spread"] + kept["weight"] * (kept["slope"] - slope) ** 2
 
 
-class Interval(NamedTuple):
-    estimate: pl.Expr
-    low: pl.Expr
-    high: pl.Expr
-    is_honest: pl.Expr
+def shift(kept: Any, slope: Any) -> Any:
+    """What a typical unit's residual gains when it is taken about another slope."""
+    return (kept["slope"] - slope) * kept["x"] / kept["seen"].clip(1)
 
 
 @dataclass(frozen=True)
@@ -71,53 +57,16 @@ class Moments:
         return self._named(
             **{name: self[name].sum() for name in ("seen", "y", "x", "weight")},
             slope=slope,
-            spread=self._squared_residuals(slope).sum(),
-            least=(self["least"] + self._shift(slope)).min(),
-            most=(self["most"] + self._shift(slope)).max(),
+            spread=squared_residuals(self, slope).sum(),
+            least=(self["least"] + shift(self, slope)).min(),
+            most=(self["most"] + shift(self, slope)).max(),
         )
 
-    def interval(self, sample: Sample, confidence: float) -> Interval:
-        """Requires units still unread."""
-        done, population = sample.units, sample.population
-        z = normal_bound(done, population, confidence)
-        t = to_student(z, done - 1)
-        unread = (population - sample.size) / sample.size
+    def columns(self) -> list[pl.Expr]:
+        """What a bar needs of merged rows: the two totals, and then the `MOMENTS`."""
         y, x = self.estimand.numerator, self.estimand.denominator
-        total = y + self["y"] * unread
-
-        if x is None:
-            ratio, estimate, scale = self["y"] / sample.size, total, pl.lit(1.0)
-            absent, absent_weight = -ratio, (sample.squared_sizes - self["weight"]).clip(0)
-            is_clear = pl.lit(True)
-        else:
-            scale = x + self["x"] * unread
-            ratio = estimate = total / scale
-            absent, absent_weight = pl.lit(0.0), pl.lit(0.0)
-            x_spread = (self["weight"] - self["x"] ** 2 / done).clip(0) * (1 - done / population)
-            is_clear = scale > t * x_spread.sqrt() * (1 + unread)  # of zero, that is
-
-        squares = self._squared_residuals(ratio) + absent_weight * ratio**2
-        variance = squares / (done - 1) * (1 - done / population) / done
-        margin = t * population * variance.sqrt() / (sample.size / done)
-        # Skewed totals need more room on the side of their tail than their variance suggests.
-        reach = (population - done) / done * z * z / 3
-        absent = pl.when(self["seen"] < done).then(absent)
-        least = pl.min_horizontal(self["least"] + self._shift(ratio), absent)
-        most = pl.max_horizontal(self["most"] + self._shift(ratio), absent)
-        low = estimate - (margin - least.clip(None, 0) * reach) / scale
-        high = estimate + (margin + most.clip(0) * reach) / scale
-
-        varies = most - least > _NOISE * self["y"].abs() / done
-        is_honest = (self["seen"] >= FEWEST_SEEN) & varies & is_clear & (high - low).is_finite()
-        low = pl.max_horizontal(low, y) if self.estimand.is_count else low
-        return Interval(estimate, low, high, is_honest.fill_null(False))
-
-    def _squared_residuals(self, slope: pl.Expr) -> pl.Expr:
-        return self["spread"] + self["weight"] * (self["slope"] - slope) ** 2
-
-    def _shift(self, slope: pl.Expr) -> pl.Expr:
-        """What a typical unit's residual gains when it is taken about another slope."""
-        return (self["slope"] - slope) * self["x"] / self["seen"].clip(1)
+        totals = self._named(total_y=y, total_x=self["x"] if x is None else x)
+        return [each.cast(pl.Float64) for each in (*totals, *map(self.__getitem__, MOMENTS))]
 
     def __getitem__(self, moment: str) -> pl.Expr:
         return pl.col(f"hop.{moment}.{self.name}")

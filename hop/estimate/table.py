@@ -1,15 +1,18 @@
 """A table of estimates with their bars, and the hidden columns that stop rules read."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from hop.aggregates.aggregation import Aggregation
+from hop.aggregates.formula import Estimand
 from hop.aggregates.parts import ROWS
-from hop.estimate.moments import Interval, Moments, Sample
+from hop.estimate.interval import Interval, Observed, Sample
+from hop.estimate.moments import Moments
 from hop.snapshot import BEST, GROUP_ROWS, WORST, bar_columns
 
 
@@ -26,56 +29,59 @@ class Estimates:
     """The order whose top k a stop rule wants to be sure of."""
     partitions: int = 1
 
-    @property
+    @cached_property
     def moments(self) -> Sequence[Moments]:
         return [Moments(*each) for each in self.aggregation.estimands.items()]
 
     def table(self, states: pl.DataFrame, sample: Sample) -> pl.DataFrame:
         seen = self.aggregation.results(states)
-        columns = [ROWS.state.alias(GROUP_ROWS)] if self.aggregation.counts_rows else []
-        for moments in self.moments:
-            name = moments.name
-            columns += _typed(moments, moments.interval(sample, self.confidence), seen[name])
+        columns = [states[ROWS.name].alias(GROUP_ROWS)] if self.aggregation.counts_rows else []
+        names = self.aggregation.estimands
+        for name, observed in zip(names, Observed.of(states, self.moments), strict=True):
+            interval = observed.interval(sample, self.confidence)
+            columns += _typed(observed.estimand, interval, seen[name])
             if self.ranking and self.ranking.column == name:
                 # The risk is shared between all the keys that are compared.
                 risk = (1 - self.confidence) / max(1, states.height * self.partitions)
-                columns += _reach(moments, moments.interval(sample, 1 - risk), self.ranking)
-        return seen.with_columns(states.lazy().select(columns).collect(engine="in-memory"))
+                interval = observed.interval(sample, 1 - risk)
+                columns += _reach(observed.estimand, interval, self.ranking)
+        return seen.with_columns(columns)
 
 
-def _typed(moments: Moments, interval: Interval, seen: pl.Series) -> list[pl.Expr]:
+@np.errstate(all="ignore")
+def _typed(estimand: Estimand, interval: Interval, seen: pl.Series) -> list[pl.Series]:
     """The estimate and its bar, in the type of the exact answer and rounded outwards."""
     estimate, low, high, is_honest = interval
-    digits = moments.estimand.digits
-    if seen.dtype.is_integer() or isinstance(seen.dtype, pl.Decimal):
-        scale = getattr(seen.dtype, "scale", 0)
+    digits, dtype = estimand.digits, seen.dtype
+    if dtype.is_integer() or isinstance(dtype, pl.Decimal):
+        scale = getattr(dtype, "scale", 0)
         digits = scale if digits is None else min(scale, digits)
     if digits is not None:
         unit = 10.0**digits
-        estimate, low, high = (
-            estimate.round(digits),
-            (low * unit).floor() / unit,
-            (high * unit).ceil() / unit,
-        )
-    dtype = seen.dtype
-    if dtype == pl.Int64 and not moments.estimand.is_count and (seen.abs() > 1 << 40).any():
-        dtype = pl.Int128()  # scaled up, it may not fit
-    bars = (pl.when(is_honest).then(each) for each in (low, high))
-    values = pl.when(pl.lit(seen).is_not_null()).then(estimate), *bars
-    names = moments.name, *bar_columns(moments.name)
-    return [
-        value.cast(dtype, strict=False).alias(name)
-        for value, name in zip(values, names, strict=True)
-    ]
+        estimate = estimate.round(digits)
+        low, high = np.floor(low * unit) / unit, np.ceil(high * unit) / unit
+    if (
+        dtype == pl.Int64
+        and (abs(np.where(is_honest, high - low, 0)) + abs(estimate) > 2**62).any()
+    ):
+        dtype = pl.Int128()  # scaled up, it does not fit
+    values = pl.Series(seen.name, estimate)
+    if seen.has_nulls():
+        values = values.set(seen.is_null(), None)
+    bars = (
+        pl.Series(name, np.where(is_honest, end, np.nan), nan_to_null=True)
+        for name, end in zip(bar_columns(seen.name), (low, high), strict=True)
+    )
+    return [column.cast(dtype, strict=False) for column in (values, *bars)]
 
 
-def _reach(moments: Moments, interval: Interval, ranking: Ranking) -> list[pl.Expr]:
+def _reach(estimand: Estimand, interval: Interval, ranking: Ranking) -> list[pl.Series]:
     """How well and how badly each key may yet do, where more is better."""
     _estimate, low, high, is_honest = interval
     worst, best = (low, high) if ranking.descending else (-high, -low)
     # A key that few units have shown has a small total, but it may have any ratio.
-    bounded = is_honest | (moments.estimand.denominator is None)
+    bounded = (is_honest | (estimand.denominator is None)) & ~np.isnan(best)
     return [
-        pl.when(is_honest).then(worst).otherwise(-math.inf).alias(WORST),
-        pl.when(bounded).then(best).fill_nan(None).fill_null(math.inf).alias(BEST),
+        pl.Series(WORST, np.where(is_honest, worst, -np.inf)),
+        pl.Series(BEST, np.where(bounded, best, np.inf)),
     ]

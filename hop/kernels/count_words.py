@@ -15,6 +15,7 @@ from spill.kernels.intrinsics import (
     inline,
     load,
     low_bytes,
+    multiply,
     prefetch,
     shift_right,
     trailing_zeros,
@@ -52,7 +53,7 @@ def _find_edges(text: int, start: int, end: int, edges: Any, found: int) -> int:
 
 @inline
 def _mix(digest: int, word: int) -> int:
-    return (digest ^ shift_right(digest, 29) ^ word) * _OTHER_ODD
+    return multiply(digest ^ shift_right(digest, 29) ^ word, _OTHER_ODD)
 
 
 @inline
@@ -93,7 +94,7 @@ def _stage(text: int, edges: Any, words: int, staged: Any) -> int:
         staged[front], staged[front + 1], staged[front + 2] = head, tail, start
         short += length <= _INLINE
     for at in range(0, 3 * short, 3):
-        staged[at + 2] = _mix(staged[at] * _ODD, staged[at + 1])
+        staged[at + 2] = _mix(multiply(staged[at], _ODD), staged[at + 1])
     for at in range(3 * short, 3 * words, 3):
         start = staged[at + 2]
         staged[at + 1], staged[at + 2] = start << 32, _digest_long(text + start, staged[at] & _LOW)

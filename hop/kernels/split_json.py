@@ -29,6 +29,8 @@ from spill.kernels.intrinsics import (
     INT,
     INTS,
     common_prefix,
+    count_alike,
+    count_digits,
     inline,
     json_stop_bits,
     load,
@@ -86,11 +88,10 @@ def _is_digit(at: int) -> bool:
 
 @inline
 def _digits(at: int) -> int:
-    if not _is_digit(at):
-        return 0
-    while _is_digit(at):
-        at += 1
-    return at
+    end = at + count_digits(at)
+    while _is_digit(end):
+        end += 1
+    return end if end > at else 0
 
 
 @inline
@@ -183,7 +184,8 @@ def kernel(
     """Split lines up to `end`, or stop after the first bad one, or before one with a new key.
 
     For each key, `keys` has its spelling's address and length, and the addresses of its views and
-    tags or else 0. A key that is not there is new if it has escapes, or if `all_keys` matter.
+    tags or else 0. Each spelling stands in quotes, before a colon. A key that is not there is new
+    if it has escapes, or if `all_keys` matter.
     """
     row, line, status = state[ROWS], text + state[POSITION], SPLIT
     while line < text + end and status == SPLIT:
@@ -203,12 +205,16 @@ def kernel(
             at, more = _skip_blanks(at + 1), False
         while more:
             name = _skip_blanks(at + 1)
-            start, name_end, escaped = _key(name)
+            key, name_end, escaped = expected, 0, False
+            if count and count_alike(name, keys[4 * key] - 1) >= keys[4 * key + 1] + 3:
+                start = _skip_blanks(name + keys[4 * key + 1] + 3)
+            else:
+                start, name_end, escaped = _key(name)
+                key = _find(keys, count, expected, name + 1, name_end - name - 2) if start else -1
             stop, tag = _value(start, stack) if start else (0, NULL)
             if stop <= 0:
                 status, at = TOO_DEEP if stop == _OVERFLOW else BAD_JSON, line
                 break
-            key = _find(keys, count, expected, name + 1, name_end - name - 2)
             if key < 0 and (all_keys or escaped):
                 state[ROWS], state[POSITION] = row, line - text
                 state[DETAIL], state[DETAIL_END] = name + 1 - text, name_end - 1 - text

@@ -159,6 +159,9 @@ def number(scope: Scope, node: Node) -> tuple[pl.Expr, bool]:
         return value.cast(pl.Int128 if dtype in (pl.Int128, pl.UInt64) else pl.Int64), True
     if not dtype.is_numeric():
         raise HopError(f"{show(node.parent or node)} needs a number, but {show(node)} is {dtype}")
+    if isinstance(dtype, pl.Decimal) and dtype.precision <= 15:  # ten times as fast as a cast
+        digits = value.to_physical().cast(pl.Int64, wrap_numerical=True)
+        return digits.cast(pl.Float64) / 10.0**dtype.scale, False
     return value if dtype == pl.Float64 else value.cast(pl.Float64), False
 
 

@@ -1,5 +1,6 @@
 """`group_by().agg()`: mappers tally each batch by key, and reducers merge those states."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -9,7 +10,8 @@ from hop.aggregates.aggregation import Aggregation
 from hop.aggregates.parts import ROWS
 from hop.batches import Batch, Frame
 from hop.columns import OBJECT, concat, key_bytes
-from hop.estimate.moments import Moments, Sample
+from hop.estimate.interval import Sample
+from hop.estimate.moments import Moments
 from hop.estimate.sampling import Sampling
 from hop.estimate.table import Estimates
 from hop.output import Output
@@ -18,12 +20,13 @@ from hop.steps import Step
 from spill.blocks import from_block, to_block, weigh
 from spill.files import SpillFile
 from spill.names import Task
-from spill.partition import by_number, hash_keys
+from spill.partition import Partitioned, by_number, hash_keys
 from spill.store import Store
 from tasktracker.context import increment
 from tasktracker.messages import Commit
 
 _LEAST_TO_MERGE = 32 << 20
+_FEW_KEYS = 8192  # batches with more than this seldom share enough to repay a merge
 _MOST_FRAMES = 1024
 _SIZE = "hop.size"
 
@@ -48,16 +51,22 @@ class ByKey:
     def split(
         self, task: Task, batches: Sequence[pl.DataFrame]
     ) -> Iterator[tuple[int, list[bytes]]]:
-        batch = batches[0] if len(batches) == 1 else self.aggregation.merge(batches)
+        if len(batches) > 1 and sum(map(len, batches)) < _FEW_KEYS * len(batches):
+            batches = [self.aggregation.merge(batches)]
+        blocks = defaultdict(list)
+        for batch in batches:
+            for partition, rows in self._partitioned(batch):
+                blocks[partition].append(to_block(rows))
+        return iter(blocks.items())
+
+    def _partitioned(self, batch: pl.DataFrame) -> Partitioned:
         if self.partitions == 1:
-            yield 0, [to_block(batch)]
-            return
+            return iter([(0, batch)])
         keys = batch[self.aggregation.key_names]
         keys = keys.with_columns(
             key_bytes(key) for key in keys if not self.typed or key.dtype == OBJECT
         )
-        for partition, rows in by_number(batch, hash_keys(keys), self.partitions):
-            yield partition, [to_block(rows)]
+        return by_number(batch, hash_keys(keys), self.partitions)
 
     def merge(self, spills: Sequence[SpillFile]) -> list[bytes]:
         return [to_block(self.aggregation.merge(_load(spills)))]

@@ -10,6 +10,7 @@ BATCH_BYTES = 4 << 20
 SAMPLED_TASKS = 150
 """Enough for an early snapshot to rest on tens of tasks."""
 _GOOD_PAGE = 16 << 10
+_FEWEST_LARGE_TASKS = 48
 _ROUNDS = 6
 
 
@@ -31,7 +32,7 @@ class Grain:
     @property
     def batch_bytes(self) -> int:
         """As Python objects, a smaller batch already fills the CPU's cache."""
-        return BATCH_BYTES // 4 if self.slow_rows else BATCH_BYTES
+        return BATCH_BYTES // 4 if self.slow_rows else max(BATCH_BYTES, self.largest_task // 4)
 
     def task_bytes(self, size: int, row_bytes: int) -> int:
         if self.task_rows:
@@ -44,7 +45,9 @@ class Grain:
             tasks, smallest = (32, 64) if self.slow_rows else (8, 256 << 10)
         else:
             tasks, smallest = SAMPLED_TASKS, 64 if self.slow_rows else 4 << 10
-        return _clamp(size // tasks, smallest, self.largest_task)
+        # A task of several batches spares messages, while there are enough to end together.
+        largest = _clamp(size // _FEWEST_LARGE_TASKS, BATCH_BYTES, self.largest_task)
+        return _clamp(size // tasks, smallest, largest)
 
 
 @dataclass(frozen=True)

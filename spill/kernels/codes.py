@@ -13,3 +13,5 @@ ROWS, POSITION, RECORD, DETAIL, DETAIL_END = range(5)
 # What a JSON cell holds.
 NULL, TEXT, ESCAPED_TEXT, SCALAR, NESTED = range(5)
 DEEPEST_JSON = 200
+# What `read_plain` makes of cells.
+INTEGER, FLOAT, DATE = range(3)

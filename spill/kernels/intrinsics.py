@@ -102,6 +102,23 @@ def json_stop_bits(builder: Any, address: Any) -> Any:
 
 
 @_unary
+def count_digits(builder: Any, address: Any) -> Any:
+    """How many of the 16 bytes at the address are digits, before the first that is not."""
+    kind = ir.VectorType(_BYTE, 16)
+    values = builder.sub(_read(builder, address, kind), kind([48] * 16))
+    others = builder.bitcast(builder.icmp_unsigned(">", values, kind([9] * 16)), ir.IntType(16))
+    return builder.zext(builder.cttz(others, ir.IntType(1)(0)), _WORD)
+
+
+@_binary
+def count_alike(builder: Any, left: Any, right: Any) -> Any:
+    """How many of the 32 bytes at two addresses agree, before the first that does not."""
+    blocks = (_read(builder, address, ir.VectorType(_BYTE, 32)) for address in (left, right))
+    differences = builder.bitcast(builder.icmp_unsigned("!=", *blocks), ir.IntType(32))
+    return builder.zext(builder.cttz(differences, ir.IntType(1)(0)), _WORD)
+
+
+@_unary
 def load_byte(builder: Any, address: Any) -> Any:
     return builder.zext(_read(builder, address, _BYTE), _WORD)
 
@@ -131,6 +148,12 @@ def swap_bytes(builder: Any, value: Any) -> Any:
 def shift_right(builder: Any, value: Any, bits: Any) -> Any:
     """Shift zeros in, where `>>` would copy the sign."""
     return builder.lshr(value, bits)
+
+
+@_binary
+def multiply(builder: Any, left: Any, right: Any) -> Any:
+    """Wrapping, where numba's `*` lets the compiler assume that nothing overflows."""
+    return builder.mul(left, right)
 
 
 @inline

@@ -6,7 +6,15 @@ a branch, and only those that tie go back to their strings for the next seven.
 
 from typing import Any
 
-from spill.kernels.intrinsics import address_of, inline, load, low_bytes, shift_right, swap_bytes
+from spill.kernels.intrinsics import (
+    address_of,
+    inline,
+    load,
+    low_bytes,
+    multiply,
+    shift_right,
+    swap_bytes,
+)
 
 _CHUNK = 7
 _FEW = 12  # rows that are quicker to rank than to partition
@@ -101,7 +109,7 @@ def sort_strings(strings: Any, rows: int, order: Any, workspace: Any) -> None:
                 if at == high or keys[at] != keys[low]:
                     top, low = _deepen(strings, keys, order, stack, top, low, at, depth), at
         else:
-            chance = chance * 0x5851F42D4C957F2D + 1
+            chance = multiply(chance, 0x5851F42D4C957F2D) + 1
             pivot = _pivot(keys, low, high, shift_right(chance, 48))
             start, end = _partition(keys, order, spare, ties, low, high, pivot)
             top = _push(stack, top, end, high, depth)

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,10 +13,23 @@ import polars as pl
 from hop.sources.files import File, OpenFile
 from hop.sources.text_format import Page, TextFormat
 from spill.errors import HopError
-from spill.kernels.codes import POSITION, RECORD, ROWS
+from spill.kernels.codes import DATE, FLOAT, INTEGER, POSITION, RECORD, ROWS
+from spill.native import Kernel, load_kernel
 from spill.views import from_views
 
 _PADDING = bytes(128)
+_PLAIN_KINDS = {pl.Int64(): INTEGER, pl.Float64(): FLOAT, pl.Date(): DATE}
+_POWERS = 10 ** np.arange(16)
+
+
+class Kernels(NamedTuple):
+    split: Kernel
+    count_lines: Kernel
+    read_plain: Kernel
+
+    @classmethod
+    def load(cls, split: str) -> "Kernels":
+        return cls(*(load_kernel(f"hop.kernels.{name}") for name in (split, *cls._fields[1:])))
 
 
 @dataclass(frozen=True)
@@ -41,13 +55,12 @@ class Fault:
 class Cells:
     """The arrays that a kernel fills, for some pages joined into one text."""
 
-    def __init__(self, pages: Sequence[Page], least_row_bytes: int) -> None:
-        self.pages = pages
+    def __init__(self, pages: Sequence[Page], kernels: Kernels) -> None:
+        self.pages, self._kernels = pages, kernels
         self._text = bytearray().join([*(page.text for page in pages), _PADDING])
         self.text = np.frombuffer(self._text, np.uint8)
         self.offsets = list(accumulate((len(page.text) for page in pages), initial=0))
-        # Room for the most rows there could be. Memory that is never touched costs nothing.
-        self._capacity = self.offsets[-1] // least_row_bytes + 2
+        self._capacity = kernels.count_lines(self.text, self.offsets[-1]) + 3
         self.state = np.zeros(5, np.int64)
         self.starts = np.empty(self._capacity, np.int64)
         self.views: dict[str, np.ndarray] = {}
@@ -83,6 +96,19 @@ class Cells:
     def column(self, name: str) -> pl.Series:
         views = self.views[name][: self.rows].ravel()
         return from_views(views, self._text, pl.String()).alias(name)
+
+    def plain_values(self, name: str, dtype: pl.DataType) -> pl.Series | None:
+        """A column of numbers or dates, if every cell is empty or spelt as programs write."""
+        if dtype not in _PLAIN_KINDS:
+            return None
+        values = np.empty(self.rows, np.float64 if dtype == pl.Float64 else np.int64)
+        empty = np.empty(self.rows, np.bool_)
+        cells = self.text, self.views[name], self.rows, _PLAIN_KINDS[dtype]
+        if (empties := self._kernels.read_plain(*cells, values, values, empty, _POWERS)) < 0:
+            return None
+        column = pl.Series(name, values)
+        column = column.cast(dtype) if dtype == pl.Date else column
+        return column.set(pl.Series(empty), None) if empties else column
 
     def _at(self, offset: int, what: str, swallows_rest: bool = False) -> Fault:
         page = bisect.bisect_right(self.offsets, offset) - 1

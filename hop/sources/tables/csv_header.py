@@ -185,6 +185,8 @@ def _skeleton(lines: Sequence[str]) -> list[str]:
 
 def _sniff(lines: Sequence[str]) -> str:
     """DuckDB's guess at the separator. It gets a copy, as it would take a path for a pattern."""
+    if not any(mark in line for line in lines for mark in ";|\t"):
+        return ","  # it has no other to choose, and is slow to start
     import duckdb
 
     query = (

@@ -8,13 +8,12 @@ import numpy as np
 import polars as pl
 
 from hop.sources.files import File, OpenFile
-from hop.sources.tables.cells import Cells, Fault, Syntax
+from hop.sources.tables.cells import Cells, Fault, Kernels, Syntax
 from hop.sources.tables.csv_header import Dialect, Header, HeaderFinder, ends_lines_in_returns
 from hop.sources.tables.options import TableOptions
 from hop.sources.text_format import Page, TextFormat
 from spill.errors import HopError
 from spill.kernels import codes
-from spill.native import load_kernel
 
 _LOOK_AHEAD = (1 << 10, 32 << 10)
 _NO_QUOTE = 0xFF  # a byte that UTF-8 never has
@@ -25,7 +24,7 @@ class CsvSyntax(Syntax):
         self, files: Sequence[File], text_format: TextFormat, options: TableOptions
     ) -> None:
         self.unreadable = {}
-        self._kernel = load_kernel("hop.kernels.split_csv")
+        self._kernels = Kernels.load("split_csv")
         self._files: dict[str, tuple[Header, int, int]] = {}
         self._names: dict[str, str] = {}
         self.text_format = text_format
@@ -103,13 +102,13 @@ class CsvSyntax(Syntax):
     ) -> Cells:
         pages = [page for page in pages if page.file.path in self._files]
         headers = [self._files[page.file.path][0] for page in pages]
-        cells = Cells(pages, min((len(header.names) for header in headers), default=1))
+        cells = Cells(pages, self._kernels)
         for name in names:
             cells.add_column(name)
         arguments = {header: _arguments(header, cells) for header in set(headers)}
         for header, (_page, end) in zip(headers, cells.each_page(), strict=True):
             first = cells.rows
-            while status := self._kernel(
+            while status := self._kernels.split(
                 cells.text, end, cells.state, cells.starts, *arguments[header]
             ):
                 on_fault(_fault(status, header, cells))
@@ -118,8 +117,8 @@ class CsvSyntax(Syntax):
         return cells
 
     def text(self, cells: Cells, name: str) -> pl.Series:
-        text, first_words = cells.column(name), cells.views[name][: cells.rows, 0]
-        return text if first_words.all() else text.set(pl.Series(first_words == 0), None)
+        text, empty = cells.column(name), cells.views[name][: cells.rows, 0] == 0
+        return text.set(pl.Series(empty), None) if empty.any() else text
 
 
 def _arguments(header: Header, cells: Cells) -> tuple[object, ...]:

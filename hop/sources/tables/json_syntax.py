@@ -1,18 +1,20 @@
 """JSON lines: an object on each line, whose keys are columns."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
 
-from hop.sources.tables.cells import Cells, Fault, Syntax
+from hop.sources.tables.cells import Cells, Fault, Kernels, Syntax
 from hop.sources.text_format import Page, TextFormat
 from spill.errors import HopError
 from spill.kernels import codes
-from spill.native import load_kernel
 
 MOST_COLUMNS = 2000
+_MOST_EXPECTED = 64
+_NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f]')
 
 
 class JsonSyntax(Syntax):
@@ -20,7 +22,9 @@ class JsonSyntax(Syntax):
 
     def __init__(self, text_format: TextFormat) -> None:
         self.text_format, self.names, self.unreadable = text_format, [], {}
-        self._kernel = load_kernel("hop.kernels.split_json")
+        self._kernels = Kernels.load("split_json")
+        self._usual_keys: list[str] = []
+        """As they came in the sample. The kernel is quickest when it knows the next one."""
 
     def split(
         self,
@@ -29,16 +33,16 @@ class JsonSyntax(Syntax):
         all_names: bool,
         on_fault: Callable[[Fault], None],
     ) -> Cells:
-        lines = sum(np.count_nonzero(np.frombuffer(page.text, np.uint8) == 10) for page in pages)
-        cells = Cells(pages, max(1, sum(len(page.text) for page in pages) // max(1, int(lines))))
-        keys = _Keys(cells)
+        cells = Cells(pages, self._kernels)
         for name in names:
             cells.add_column(name, tagged=True)
-            if '"' not in name and "\\" not in name:
+        keys = _Keys(cells)
+        for name in dict.fromkeys([*(self._usual_keys if not all_names else ()), *names]):
+            if not _NEEDS_ESCAPE.search(name):
                 keys.add(name.encode(), name)
         stack = np.empty(codes.DEEPEST_JSON, np.int64)
         for page, end in cells.each_page():
-            while status := self._kernel(
+            while status := self._kernels.split(
                 cells.text, end, cells.state, cells.starts, *keys.table, int(all_names), stack
             ):
                 if status != codes.NEW_KEY:
@@ -52,6 +56,8 @@ class JsonSyntax(Syntax):
                         raise _too_wide(page)
                     cells.add_column(name, tagged=True)
                 keys.add(spelling, name)
+        if all_names:
+            self._usual_keys = list(cells.views)[:_MOST_EXPECTED]
         return cells
 
     def text(self, cells: Cells, name: str) -> pl.Series:
@@ -68,17 +74,17 @@ class _Keys:
     def __init__(self, cells: Cells) -> None:
         self._cells = cells
         self._spellings: list[np.ndarray] = []
-        self._table = np.zeros((0, 4), np.int64)
+        self._rows: list[list[int]] = []
 
     @property
     def table(self) -> tuple[np.ndarray, int]:
-        return self._table, len(self._table)
+        return np.array(self._rows, np.int64), len(self._rows)
 
     def add(self, spelling: bytes, name: str) -> None:
-        self._spellings.append(kept := np.frombuffer(spelling + bytes(8), np.uint8))
+        self._spellings.append(kept := np.frombuffer(b'"%b":%b' % (spelling, bytes(32)), np.uint8))
         arrays = self._cells.views.get(name), self._cells.tags.get(name)
         addresses = (0 if array is None else array.ctypes.data for array in arrays)
-        self._table = np.vstack([self._table, [kept.ctypes.data, len(spelling), *addresses]])
+        self._rows.append([kept.ctypes.data + 1, len(spelling), *addresses])
 
 
 def _unescape(text: str) -> str:

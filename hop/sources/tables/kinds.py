@@ -26,6 +26,11 @@ _NO_ROWS = pl.Series(dtype=pl.UInt32)
 class Kind(ABC):
     dtype: pl.DataType
 
+    @property
+    def reads_plain(self) -> bool:
+        """Whether what is spelt as programs write means what it does to them."""
+        return False
+
     @abstractmethod
     def _convert(self, text: pl.Series) -> pl.Series:
         """Null where the text does not fit."""
@@ -77,6 +82,10 @@ class Number(Kind):
     guessed: bool = True
     """A guess must not merge what differs: 02134 with 2134, or two long ids as floats."""
 
+    @property
+    def reads_plain(self) -> bool:
+        return self.decimal != ","
+
     def _convert(self, text: pl.Series) -> pl.Series:
         if self.decimal:
             text = self._plain(text, self.decimal)
@@ -108,6 +117,10 @@ class Moment(Kind):
     """A date, or a date and time. A time with a zone is given in UTC."""
 
     formats: tuple[str, ...] = ()
+
+    @property
+    def reads_plain(self) -> bool:
+        return self.formats[0] == "%Y-%m-%d"
 
     def _convert(self, text: pl.Series) -> pl.Series:
         values = self._convert_by(text, self.formats[0])

@@ -59,7 +59,7 @@ def _always(place: str) -> Callable[[int], str]:
 def tags_of(cells: Cells, name: str, rows: slice | np.ndarray = slice(None)) -> frozenset[int]:
     if name not in cells.tags:
         return frozenset({codes.SCALAR})
-    return frozenset(np.unique(cells.tags[name][: cells.rows][rows]).tolist()) - {codes.NULL}
+    return frozenset(cells.tags[name][: cells.rows][rows].tobytes()) - {codes.NULL}
 
 
 @dataclass
@@ -108,6 +108,9 @@ class TableReader(Reader):
         cells = self.syntax.split(pages, list(self.kinds), self.all_names, self._on_fault)
         columns, surprises, dropped = [], {}, set[int]()
         for name in cells.views:
+            if (plain := self._plain_values(cells, name)) is not None:
+                columns.append(plain)
+                continue
             text = self.cell_text(cells, name)
             if name not in self.kinds:
                 surprises[name] = Evidence(text, tags_of(cells, name), _always(name_files(pages)))
@@ -131,6 +134,12 @@ class TableReader(Reader):
         if surprises:
             raise Surprise(surprises)
         return self._rows(cells, columns, dropped)
+
+    def _plain_values(self, cells: Cells, name: str) -> pl.Series | None:
+        kind = self.kinds.get(name)
+        if kind and kind.reads_plain and not self.options.null_values:
+            return cells.plain_values(name, kind.dtype)
+        return None
 
     def cell_text(self, cells: Cells, name: str) -> pl.Series:
         text = self.syntax.text(cells, name)
