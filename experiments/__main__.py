@@ -1,6 +1,6 @@
 import click
 
-from experiments import calibration, tables, text
+from experiments import calibration, faults, limits, simulation, tables, text
 
 BENCHMARKS = {
     each.__name__.replace("_", "-"): each
@@ -13,24 +13,32 @@ BENCHMARKS = {
         tables.group_by,
         tables.early,
         tables.slow_function,
+        limits.recovery,
+        limits.memory,
+        limits.scaling,
     )
+}
+STUDIES = {
+    "calibration": (calibration.main, 200),
+    "simulation": (simulation.main, 100_000),
+    "faults": (faults.main, 200),
 }
 
 
 @click.command()
-@click.argument(
-    "names", nargs=-1, required=True, type=click.Choice([*BENCHMARKS, "all", "calibration"])
-)
+@click.argument("names", nargs=-1, required=True, type=click.Choice([*BENCHMARKS, "all", *STUDIES]))
 @click.option("--rounds", default=3, help="Runs of each program. The median is reported.")
-@click.option("--seeds", default=200, help="For calibration, which runs alone.")
-def main(names: tuple[str, ...], rounds: int, seeds: int) -> None:
-    """Run benchmarks, and print a Markdown table."""
-    if names == ("calibration",):
-        calibration.main(seeds)
-        return
-    print("| Work | HOP | Peer | Peer / HOP |\n|---|---|---|---|")
-    for name in BENCHMARKS if "all" in names else names:
+@click.option("--seeds", type=int, help="Runs of a study, in place of its usual number.")
+def main(names: tuple[str, ...], rounds: int, seeds: int | None) -> None:
+    """Run benchmarks or studies, and print Markdown tables. `all` is the benchmarks."""
+    benchmarks = [name for name in BENCHMARKS if name in names or "all" in names]
+    if benchmarks:
+        print("| Work | HOP | Peer | Peer / HOP |\n|---|---|---|---|")
+    for name in benchmarks:
         BENCHMARKS[name](rounds)
+    for name, (study, usual) in STUDIES.items():
+        if name in names:
+            study(seeds or usual)
 
 
 main()

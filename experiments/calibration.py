@@ -162,7 +162,7 @@ def _tally_pages(plan: hop.Plan, scratch: Path) -> tuple[Aggregation, Layout, np
         aggregation.tally(rows.lazy()).with_columns(page=page)
         for page in range(one_page_each.tasks)
         for batch in source.read(page, None).batches
-        if (rows := Steps(stage.before)(batch)) is not None
+        for rows in Steps(stage.before)(batch)
     )
     keys = states.select(pl.struct(aggregation.key_names).rank("dense") - 1).to_series().to_numpy()
     pages = np.zeros((one_page_each.tasks, keys.max() + 1, len(aggregation.parts)))

@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
+from itertools import islice
 from pathlib import Path
 
 import polars as pl
@@ -60,6 +61,14 @@ def _linux_files() -> Iterator[tuple[str, bytes]]:
 def linux(path: Path) -> None:
     with open(path, "wb") as corpus:
         corpus.writelines(data for _name, data in _linux_files())
+
+
+@cached("linux-tenth.txt")
+def linux_tenth(path: Path) -> None:
+    """Every tenth megabyte, in whole lines."""
+    with open(linux(), "rb") as corpus, open(path, "wb") as tenth:
+        for lines in islice(iter(lambda: corpus.readlines(1 << 20), []), 0, None, 10):
+            tenth.writelines(lines)
 
 
 @cached("linux-tree")

@@ -47,7 +47,7 @@ class Answers:
         kind: Kind = "exact" if answer.is_exact else "so_far" if why else "estimate"
         table = _with_bars(self.blank if table is None else table, stage.estimable, kind)
         snapshot = self.stamped(answer, table, kind, elapsed)
-        notes = [*snapshot.notes, *answer.notes]
+        notes = list(snapshot.notes)
         if kind == "so_far":
             notes.append(f"no error bars: {why}. These are the values seen so far")
         elif kind == "estimate":
@@ -66,7 +66,7 @@ class Answers:
         share = 1.0 if answer.is_exact else answer.cut.progress
         progress = (self.earlier_stages + share) / (self.earlier_stages + 1)
         shown = tuple(note.removeprefix(NOTE) for note in notes[:_MOST_NOTES])
-        return Snapshot(table, progress, kind, shown, elapsed, dict(counters))
+        return Snapshot(table, progress, kind, (*shown, *answer.notes), elapsed, dict(counters))
 
     def _caveats(self, table: pl.DataFrame) -> list[str]:
         stage, notes = self.stage, []

@@ -1,7 +1,7 @@
 """Checking a plan against the columns that its input turns out to have."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -15,7 +15,9 @@ from spill.errors import HopError
 class Deferred:
     """Operations that cannot be chosen until the columns are known, as with SQL."""
 
-    build: Callable[[pl.Schema | None], Sequence[Operation]]
+    name: str
+    text: str
+    build: Callable[[pl.Schema | None], Sequence[Operation]] = field(compare=False)
 
     def schema_after(self, schema: pl.Schema | None) -> pl.Schema | None:
         return None if schema is None else schema_after(self.build(schema), schema)

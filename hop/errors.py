@@ -5,9 +5,10 @@ import reprlib
 import traceback
 from typing import Self
 
+import tasktracker
 from spill.errors import HopError
 
-_OURS = os.path.dirname(__file__) + os.sep
+_OURS = tuple(os.path.dirname(each) + os.sep for each in (__file__, tasktracker.__file__))
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 200
 _brief.maxdict = _brief.maxtuple = 12
@@ -21,6 +22,8 @@ def brief(value: object) -> str:
 
 class FunctionError(HopError):
     """A user's function raised. Under `cluster="inline"`, `__cause__` is that exception."""
+
+    may_pass = True
 
     @classmethod
     def of(cls, role: str, cause: BaseException, *places: str) -> Self:

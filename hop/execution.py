@@ -14,12 +14,14 @@ import polars as pl
 
 from hop.answers import Answers, table_of
 from hop.binding import Deferred, bind
+from hop.checkpoint import Memo, open_checkpoint
 from hop.columns import hide_objects
 from hop.engine import Answer, Engine, Updates
+from hop.fingerprint import fingerprint
 from hop.operations import Operation
-from hop.output import Output, Sink, ToClient, ToScratch
+from hop.output import Output, Sink, ToClient, ToScratch, check_fits
 from hop.planner import Planner
-from hop.publish import Destination, ToParts
+from hop.publish import Destination, ToParts, check_apart
 from hop.pushdown import needs_of
 from hop.screening import Screening
 from hop.session import resolve
@@ -30,8 +32,9 @@ from hop.sources.items import Items
 from hop.sources.staged import Staged
 from hop.stages import Stage, blank_table, schema_after, to_stages
 from hop.steps import Steps
-from hop.stopping import Deadline, Until
+from hop.stopping import Budget, Deadline, Until
 from jobtracker.events import Cadence, Progress
+from spill.blocks import weigh
 from spill.errors import HopError
 
 T = TypeVar("T")
@@ -69,6 +72,9 @@ def execute(
         request = replace(request, cadence=None)
     if request.destination:
         request.destination.check(source.paths)
+    checkpoint = Path(settings.checkpoint).expanduser() if settings.checkpoint else None
+    if checkpoint:
+        _check_checkpoint(checkpoint, source, request)
 
     def events() -> Events:
         clock = _Clock(time.monotonic())
@@ -77,11 +83,21 @@ def execute(
             folder = stack.enter_context(
                 tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True)
             )
-            run = _Run(Engine(tracker, settings), Path(folder), request, clock)
-            last = yield from run.events(source.open(Path(folder)), operations)
+            dataset, plan = source.open(Path(folder)), [source, *operations]
+            memo = stack.enter_context(open_checkpoint(checkpoint, plan, dataset.files))
+            run = _Run(Engine(tracker, settings), Path(folder), request, clock, memo)
+            last = yield from run.events(dataset, operations)
         yield last  # only now, so that a caller who stops here leaves nothing running
 
     return events()
+
+
+def _check_checkpoint(folder: Path, source: Input, request: Request) -> None:
+    check_apart(folder, source.paths)
+    if request.destination and folder.resolve().is_relative_to(request.destination.path.resolve()):
+        raise HopError(f"the checkpoint {folder} is inside the output. Choose a path outside it")
+    if request.until and request.until.find(Budget):
+        raise HopError("a budget of rows cannot be kept across restarts. Drop it or the checkpoint")
 
 
 @dataclass
@@ -103,6 +119,7 @@ class _Run:
     folder: Path
     request: Request
     clock: _Clock
+    memo: Memo
 
     def events(
         self, dataset: Dataset, operations: Sequence[Operation | Deferred]
@@ -140,7 +157,7 @@ class _Run:
 
     def _materialise(self, stage: Stage, dataset: Dataset) -> Yielding[tuple[Answer, Dataset]]:
         if stage.ends_in_client:
-            answer = yield from self._finish(stage, dataset, ToClient())
+            answer = yield from self._finish(stage, dataset, self._to_client)
             table = table_of(stage, answer)
             return answer, Items([] if table is None else table)
         answer = yield from self._finish(
@@ -157,7 +174,7 @@ class _Run:
             else math.inf
         )
         newest: Answer | None = None
-        with contextlib.closing(self._updates(stage, dataset, ToClient())) as updates:
+        with contextlib.closing(self._updates(stage, dataset, self._to_client)) as updates:
             for update in updates:
                 if isinstance(update, Answer):
                     newest = update
@@ -165,6 +182,7 @@ class _Run:
                     yield self._progress(update)
                     continue
                 snapshot = answers.snapshot(newest, clock.elapsed)
+                check_fits(weigh(snapshot.values), self._to_client.most_bytes)
                 if newest.cut.final or snapshot.stop_reason:
                     return snapshot
                 yield from self._shown(snapshot)
@@ -187,8 +205,8 @@ class _Run:
         self, answers: Answers, dataset: Dataset, destination: Destination, typed: bool
     ) -> Yielding[Snapshot]:
         stage = answers.stage
-        with destination.publishing(self.engine.tracker.pool.scratch) as folder:
-            sink = ToParts(folder, destination.file_format, answers.blank)
+        with destination.publishing(self.engine.tracker.pool.scratch) as draft:
+            sink = ToParts(draft.folder, destination, answers.blank)
             if stage.ends_in_client or self.request.until:
                 result = yield from self._table(answers, dataset)
                 table = result.values if result.kind == "exact" else result.table
@@ -205,21 +223,29 @@ class _Run:
                         for at, files in enumerate(answer.results)
                     ]
                 result = answers.stamped(answer, pl.DataFrame(), "exact", 0)
-            if result.kind == "exact":
-                (folder / "_SUCCESS").touch()
-        files = [(str(destination.path / name), rows) for name, rows in parts]
+            draft.publish(parts, is_exact=result.kind == "exact")
+        files = [(str(destination.path / part.name), part.rows) for part in parts]
         table = pl.DataFrame(files, schema=["path", "rows"], orient="row")
         return replace(result, table=table, estimable=(), elapsed=self.clock.elapsed)
 
     def _updates(self, stage: Stage, dataset: Dataset, sink: Sink) -> Updates:
         request = self.request if stage is self._stages[-1] else Request()
-        preview = ToClient(None if stage.ends_in_client else request.preview_rows)
+        preview = replace(
+            self._to_client, limit=None if stage.ends_in_client else request.preview_rows
+        )
         output = Output(Steps(stage.after), stage.top, sink, preview)
-        planner = Planner(self.engine, stage, dataset, output, request.cadence, request.until)
+        memo = Memo()
+        if stage is self._stages[0] and self.memo.folder:  # later jobs are worked out again from it
+            memo = self.memo / fingerprint(dataset.interpretation, strict=False)[:12]
+        planner = Planner(self.engine, stage, dataset, output, request.cadence, request.until, memo)
         if stage.top and not (stage.top.sort or stage.shuffle):
             return _until_enough(replace(planner, cadence=EAGER), stage.top.k)
         screening = Screening.of(planner)
         return screening.run() if screening else self.engine.run(planner.job())
+
+    @property
+    def _to_client(self) -> ToClient:
+        return ToClient(self.engine.settings.budget.total)
 
     def _shown(self, snapshot: Snapshot) -> list[Snapshot]:
         """After a restart, nothing is shown until the run is back where it was."""

@@ -1,6 +1,8 @@
 """Checking Polars expressions when a plan is made, not minutes into its run."""
 
 import contextlib
+import io
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -32,13 +34,28 @@ def row_expressions(
         *(_expression(value).alias(name) for name, value in (named or {}).items()),
     ]
     for expression in expressions:
-        if not (expression.meta.is_row_separable() or expression.meta.is_literal()):
+        if not _looks_at_one_row(expression):
             raise HopError(
                 f"{step} cannot use {expression}: it looks at other rows, and a step sees only a "
                 "batch of them. Work that value out in a run of its own and pass it in, or give "
                 "the format or type that it would infer"
             )
     return tuple(expressions)
+
+
+def _looks_at_one_row(expression: pl.Expr) -> bool:
+    """Polars takes the Series in `is_in(series)` for a column, so ask with a stand-in for it."""
+
+    def without_sets(node: dict[str, Any]) -> dict[str, Any]:
+        match node:
+            case {"function": {"Boolean": {"IsIn": _}}, "input": [item, {"Literal": _}]}:
+                return {"function": {"Boolean": "IsNull"}, "input": [item]}
+        return node
+
+    if expression.meta.is_row_separable() or expression.meta.is_literal():
+        return True
+    tree = json.loads(expression.meta.serialize(format="json"), object_hook=without_sets)
+    return pl.Expr.deserialize(io.StringIO(json.dumps(tree)), format="json").meta.is_row_separable()
 
 
 def _expression(value: Any) -> pl.Expr:

@@ -11,7 +11,9 @@ import numpy as np
 import polars as pl
 
 from hop.columns import OBJECT, to_values
+from spill.blocks import gather
 
+_ROW_GROUP_BYTES = 16 << 20
 Writer = Callable[[Iterable[pl.DataFrame], IO[bytes]], None]
 
 
@@ -45,7 +47,7 @@ def write_parquet(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     import pyarrow.parquet  # slow to import, and few jobs need it
 
     writer = None
-    for group in _row_groups(batches):
+    for group in map(pl.concat, gather(batches, _ROW_GROUP_BYTES)):
         group = group.cast({pl.Int128: pl.Decimal(38, 0)})
         table = _as_text(group, lambda dtype: dtype == OBJECT).to_arrow()
         writer = writer or pyarrow.parquet.ParquetWriter(file, table.schema, compression="zstd")
@@ -122,16 +124,3 @@ def _as_text(batch: pl.DataFrame, which: Callable[[pl.DataType], bool]) -> pl.Da
         for column in batch
         if which(column.dtype)
     )
-
-
-def _row_groups(batches: Iterable[pl.DataFrame], size: int = 32 << 20) -> Iterable[pl.DataFrame]:
-    group: list[pl.DataFrame] = []
-    room = size
-    for batch in batches:
-        group.append(batch)
-        room -= int(batch.estimated_size())
-        if room <= 0:
-            yield pl.concat(group)
-            group, room = [], size
-    if group:
-        yield pl.concat(group)

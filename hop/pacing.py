@@ -25,19 +25,19 @@ class Stopwatch:
 
     steps: Steps
 
-    def __call__(self, batch: Batch) -> pl.DataFrame | None:
+    def __call__(self, batch: Batch) -> list[pl.DataFrame]:
         rows = batch.slice(0, 2 * _PROBE_ROWS)
         start, count, timings = 0, 1, []
         with contextlib.suppress(HopError):  # the job itself will report it, and where
             while start < rows.height():
                 some = rows.slice(start, start + count)
                 began = time.perf_counter()
-                self.steps(some)
+                list(self.steps(some))
                 timings.append((seconds := time.perf_counter() - began, some.height()))
                 if start and seconds > _PROBE_SECONDS:  # the first row also pays for any setup
                     break
                 start, count = start + count, 2 * count if start else 1
-        return pl.DataFrame({"seconds": [min(s / n for s, n in timings)]}) if timings else None
+        return [pl.DataFrame({"seconds": [min(s / n for s, n in timings)]})] if timings else []
 
 
 def rows_per_task(seconds_per_row: float) -> int | None:

@@ -23,11 +23,12 @@ from hop.execution import Events, Request, execute
 from hop.expressions import Columns, planning, row_expressions, to_schema
 from hop.operations import MapReduce, Operation, Sort, Top
 from hop.publish import Destination
+from hop.python_steps import FlatMap, Map, MapBatches
 from hop.settings import Options
 from hop.snapshot import Snapshot, bar_columns
 from hop.sources.dataset import Input
 from hop.sources.lines import LINE
-from hop.steps import Filter, FlatMap, Map, MapBatches, Select, WithColumns
+from hop.steps import Filter, Select, WithColumns
 from hop.stopping import Until
 from hop.words import Words
 from jobtracker.events import Cadence

@@ -1,5 +1,6 @@
 """Making a stage into a job."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,6 +10,7 @@ import polars as pl
 from hop.aggregates.aggregation import Aggregation
 from hop.aggregates.parts import ROWS, Rows
 from hop.batches import Batch, Frame
+from hop.checkpoint import Memo
 from hop.engine import Engine, Job
 from hop.estimate.table import Estimates
 from hop.operations import MapReduce, Sort, Top
@@ -18,6 +20,7 @@ from hop.reducers.classic import ClassicReducer
 from hop.reducers.collect import ByPosition, Collector
 from hop.reducers.pairs import ByPair, EmitPairs, concat_pairs, order_column
 from hop.reducers.sort import ByRange, FrameMerger, LineMerger, LinesByRange, SampleKeys
+from hop.reducers.states import Merging
 from hop.reducers.totals import ByKey, Estimator, Tally, Totaller
 from hop.sources.dataset import Dataset, Split, glimpse
 from hop.sources.layout import BATCH_BYTES, Grain
@@ -41,6 +44,7 @@ SMALL_INPUT = 1 << 20
 RUN_BYTES = 3 * BATCH_BYTES
 """The input of a task that makes a sorted run. Longer runs leave less merging."""
 _WORKERS_PER_REDUCER = 8
+_BYTES_PER_PAIR = 16  # of input. A mapper that yields more has its pairs grouped in several lots
 _BUDGET_TASKS = 100
 _FEW_ROWS = 16 << 10  # bytes of input whose tasks are already of a row or two
 
@@ -55,39 +59,49 @@ class Planner:
     output: Output
     cadence: Cadence | None
     until: Until | None
+    memo: Memo
 
     def job(self) -> Job:
         match self.stage.shuffle:
             case Aggregation() as aggregation:
                 # Whoever waits for every cell to be tight expects few of them.
-                is_small = self.until and self.until.find(Within)
-                partitions = self.few_partitions if is_small else self._partitions
-                return self.totals(aggregation, partitions if aggregation.keys else 1)
+                is_small = bool(self.until and self.until.find(Within))
+                return self.totals(aggregation, is_small)
             case MapReduce() as map_reduce:
-                return self._classic(map_reduce)
+                job = self._classic(map_reduce)
             case Sort() as sort:
-                return self._sort(sort)
+                job = self._sort(sort)
             case None:
                 top = [_TopOfBatch(self.stage.top)] if self.stage.top else []
-                return self._collect(
-                    self._split(sampled=bool(self.stage.top and self.stage.top.sort)), *top
-                )
+                split = self._split(sampled=bool(self.stage.top and self.stage.top.sort))
+                job = self._collect(split, *top)
+        return replace(job, memo=self.memo)
 
-    def totals(self, aggregation: Aggregation, partitions: int) -> Job:
+    def totals(self, aggregation: Aggregation, is_small: bool) -> Job:
+        """`is_small` says that the shuffle will carry little."""
+        settings = self.engine.settings
+        few = settings.reducers or 1 + self.engine.tracker.pool.mappers // _WORKERS_PER_REDUCER
+        partitions = self._partitions(few if is_small else None) if aggregation.keys else 1
         schema = schema_after(self.stage.before, self.dataset.schema)
-        typed = schema is not None
-        if self.until and any(rule.min_share for rule in self.until.find(Within)):
+        # A run that resumes may have another stop rule, but must keep the same states.
+        if settings.checkpoint or (
+            self.until and any(r.min_share for r in self.until.find(Within))
+        ):
             aggregation = replace(aggregation, counts_rows=True)
         is_quick = not (self.cadence or self._calls_python)
         split = self._split(sampled=True, largest_task=BATCH_BYTES * (8 if is_quick else 1))
-        reducer: Callable[[Output, int, Store], Reducer] = partial(Totaller, aggregation, schema)
+        hosted = math.ceil(partitions / self.engine.tracker.pool.reducers)
+        merging = Merging(aggregation, schema is not None, settings.budget.state // hosted)
+        reducer: Callable[[Output, int, Store], Reducer] = partial(Totaller, merging, schema)
         if self.cadence and self.stage.estimable and split.sampling.is_sample:
             ranking = self.stage.ranking if self.until and self.until.find(Settled) else None
-            estimates = Estimates(aggregation, self.engine.settings.confidence, ranking, partitions)
-            reducer = partial(Estimator, split.sampling, estimates, schema)
-        steps = self._word_count(aggregation) or [*self.stage.before, Tally(aggregation, typed)]
-        shuffle = ByKey(aggregation, partitions, typed)
-        return Job(split, steps, partitions, shuffle, reducer, self.output, self.cadence)
+            estimates = Estimates(aggregation, settings.confidence, ranking, partitions)
+            reducer = partial(Estimator, split.sampling, estimates, merging, schema)
+        tally = Tally(aggregation, merging.typed)
+        steps = self._word_count(aggregation) or [*self.stage.before, tally]
+        shuffle = ByKey(merging, partitions)
+        job = Job(split, steps, partitions, shuffle, reducer, self.output, self.cadence)
+        return replace(job, memo=self.memo)
 
     def _word_count(self, aggregation: Aggregation) -> list[Step] | None:
         match self.stage.before, aggregation.keys, aggregation.parts:
@@ -98,22 +112,26 @@ class Planner:
         return None
 
     def _classic(self, job: MapReduce) -> Job:
-        runs = FrameRuns(Order(order_column, kernel=self._kernel(SORT_KERNEL)), concat_pairs)
-        steps, partitions = [*self.stage.before, EmitPairs(job)], self._partitions
+        memory, partitions = self.engine.settings.budget, self._partitions()
+        order = Order(order_column, kernel=self._kernel(SORT_KERNEL))
+        runs = FrameRuns(order, concat_pairs, memory.merge)
+        steps = [*self.stage.before, EmitPairs(job, memory.batch // _BYTES_PER_PAIR)]
         shuffle, reducer = ByPair(job, runs, partitions), partial(ClassicReducer, job, runs)
         split = self._split(sampled=True, largest_task=RUN_BYTES)
         return Job(split, steps, partitions, shuffle, reducer, self.output, self.cadence)
 
     def _sort(self, sort: Sort) -> Job:
-        splitters = self._splitters(sort)
+        memory, partitions = self.engine.settings.budget, self._partitions()
+        splitters = self.memo.frame("splitters", lambda: self._splitters(sort, partitions))
         split = self._split(sampled=False, largest_task=RUN_BYTES)
-        job = partial(Job, split, self.stage.before, self._partitions)
+        job = partial(Job, split, self.stage.before, partitions)
         if (dtype := self._raw_lines(sort)) is not None:
-            lines = LineRuns.load()
+            lines = LineRuns.load(memory.merge)
             marks = [] if splitters is None else splitters.to_series().cast(pl.Binary).to_list()
             shuffle, merger = LinesByRange(lines, marks), partial(LineMerger, dtype, lines)
             return job(shuffle, merger, self.output, self.cadence, shuffle.emit)
-        runs = FrameRuns(Order(sort.keys, sort.descending, self._kernel(SORT_KERNEL)))
+        order = Order(sort.keys, sort.descending, self._kernel(SORT_KERNEL))
+        runs = FrameRuns(order, memory=memory.merge)
         return job(ByRange(runs, splitters), partial(FrameMerger, runs), self.output, self.cadence)
 
     def _raw_lines(self, sort: Sort) -> pl.DataType | None:
@@ -126,16 +144,17 @@ class Planner:
         by_line = list(sort.descending) == [False] and sort.by[0].meta.eq(pl.col(LINE))
         return dataset.reader.schema[LINE] if by_line else None
 
-    def _splitters(self, sort: Sort) -> pl.DataFrame | None:
-        if self._partitions == 1:
+    def _splitters(self, sort: Sort, partitions: int) -> pl.DataFrame | None:
+        if partitions == 1:
             return None
-        sampler = self._collect(glimpse(self.dataset, self.engine.settings.seed), SampleKeys(sort))
-        keys = self.engine.finish(replace(sampler, output=Output(), cadence=None)).table
+        split = glimpse(self.dataset, self.engine.settings.seed)
+        steps, shuffle = [*self.stage.before, SampleKeys(sort)], ByPosition(split.units, 1)
+        keys = self.engine.finish(Job(split, steps, 1, shuffle, Collector, Output())).table
         order = Order(sort.keys, sort.descending)
-        return None if keys is None else choose_splitters(keys, order, self._partitions)
+        return None if keys is None else choose_splitters(keys, order, partitions)
 
     def _collect(self, split: Split, *last_steps: Step) -> Job:
-        partitions = self.engine.settings.reducers or max(1, min(self._partitions, split.units))
+        partitions = self._partitions(max(1, min(self._spread, split.units)))
         steps, shuffle = [*self.stage.before, *last_steps], ByPosition(split.units, partitions)
         return Job(split, steps, partitions, shuffle, Collector, self.output, self.cadence)
 
@@ -145,34 +164,42 @@ class Planner:
         return isinstance(self.stage.shuffle, MapReduce) or any(s.calls_python for s in steps)
 
     @property
-    def _partitions(self) -> int:
+    def _spread(self) -> int:
         worth_spreading = self.dataset.size >= SMALL_INPUT or self._calls_python
-        spread = self.engine.tracker.pool.reducers if worth_spreading else 1
-        return self.engine.settings.reducers or spread
+        return self.engine.tracker.pool.reducers if worth_spreading else 1
 
-    @property
-    def few_partitions(self) -> int:
-        """For a shuffle that carries little."""
-        few = 1 + self.engine.tracker.pool.mappers // _WORKERS_PER_REDUCER
-        return self.engine.settings.reducers or few
+    def _partitions(self, preferred: int | None = None) -> int:
+        partitions = self.engine.settings.reducers or preferred or self._spread
+        return self.memo.value("partitions", lambda: partitions)
 
     def _kernel(self, module: str) -> Kernel | None:
         return load_kernel(module) if self.dataset.size >= SMALL_INPUT else None
 
     def _split(self, sampled: bool, largest_task: int = BATCH_BYTES) -> Split:
-        settings = self.engine.settings
-        seed = settings.seed if sampled and self.cadence else None
-        budget = (
-            min((rule.rows for rule in self.until.find(Budget)), default=0) if self.until else 0
+        budgets = self.until.find(Budget) if self.until else []
+        budget = min((rule.rows for rule in budgets), default=0)
+        grain = Grain(
+            **self.memo.value("grain", lambda: vars(self._grain(sampled, largest_task, budget)))
         )
+        split = self.dataset.split(grain)
+        if not budget:
+            return split
+        return replace(within_budget(split, self.dataset.split(grain), budget), may_repeat=False)
+
+    def _grain(self, sampled: bool, largest_task: int, budget: int) -> Grain:
+        settings = self.engine.settings
         task_rows = settings.task_rows
         if not (task_rows or settings.page_size):
             task_rows = max(1, budget // _BUDGET_TASKS) if budget else self._paced_rows()
-        grain = Grain(seed, settings.page_size, task_rows, self._calls_python, largest_task)
-        if task_rows != settings.task_rows:
-            grain = replace(grain, only_smaller=True)
-        split = self.dataset.split(grain)
-        return within_budget(split, self.dataset.split(grain), budget) if budget else split
+        return Grain(
+            seed=settings.seed if sampled and self.cadence else None,
+            page_size=settings.page_size,
+            task_rows=task_rows,
+            slow_rows=self._calls_python,
+            largest_task=largest_task,
+            largest_batch=settings.budget.batch,
+            only_smaller=task_rows != settings.task_rows,
+        )
 
     def _paced_rows(self) -> int | None:
         """Rows for a task, if a trial shows a function so slow that snapshots would be late."""

@@ -8,25 +8,34 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 import polars as pl
 
 from hop.formats import FORMATS, Format
 from hop.sources.files import STDIN, is_pattern, split_pattern
-from spill.errors import HopError
+from spill.errors import HopError, writing
 from spill.line_runs import Text
 from tasktracker.scratch import Scratch
+
+
+class PartFile(NamedTuple):
+    """Each try at a part has a path of its own, as a worker that was given up may write on."""
+
+    path: Path
+    name: str
+    rows: int
 
 
 @dataclass(frozen=True)
 class ToParts:
     folder: Path
-    file_format: Format
+    destination: "Destination"
     blank: pl.DataFrame
     """No rows, so that an empty part file still has its header or schema."""
 
-    def write(self, batches: Iterable[pl.DataFrame], partition: int) -> tuple[str, int]:
-        name, rows = self._name(partition), 0
+    def write(self, batches: Iterable[pl.DataFrame], partition: int) -> PartFile:
+        rows = 0
 
         def counted() -> Iterator[pl.DataFrame]:
             nonlocal rows
@@ -36,21 +45,27 @@ class ToParts:
             if not rows:
                 yield self.blank
 
-        with open(self.folder / name, "wb") as file:
-            self.file_format.write(counted(), file)
-        return name, rows
+        with self._new_file() as file:
+            self.destination.file_format.write(counted(), file)
+        return self._part(file, partition, rows)
 
-    def write_text(self, texts: Iterable[Text], partition: int) -> tuple[str, int]:
+    def write_text(self, texts: Iterable[Text], partition: int) -> PartFile:
         """For rows that are already in this format."""
-        name, rows = self._name(partition), 0
-        with open(self.folder / name, "wb") as file:
+        rows = 0
+        with self._new_file() as file:
             for text in texts:
                 file.write(text.data)
                 rows += text.lines
-        return name, rows
+        return self._part(file, partition, rows)
 
-    def _name(self, partition: int) -> str:
-        return f"part-{partition:05}{self.file_format.suffix}"
+    @contextlib.contextmanager
+    def _new_file(self) -> Iterator[BinaryIO]:
+        with writing(self.destination.path), open(self.folder / uuid.uuid4().hex, "wb") as file:
+            yield file
+
+    def _part(self, file: BinaryIO, partition: int, rows: int) -> PartFile:
+        suffix = self.destination.file_format.suffix
+        return PartFile(Path(file.name), f"part-{partition:05}{suffix}", rows)
 
 
 @dataclass(frozen=True)
@@ -70,47 +85,57 @@ class Destination:
         return cls(path, FORMATS[format_name], overwrite)
 
     def check(self, inputs: Sequence[str]) -> None:
-        target = self.path.resolve()
-        for name in inputs:
-            if name != STDIN and _overlaps(target, name):
-                raise HopError(
-                    f"cannot write to {self.path}, which overlaps the input {name}. "
-                    "Choose a path outside the input"
-                )
-        if Path.cwd().is_relative_to(target):
+        check_apart(self.path, inputs)
+        if Path.cwd().is_relative_to(self.path.resolve()):
             raise HopError(f"cannot replace {self.path}, which you are in. Name a new folder")
-        self._check_free(target)
+        self.check_free()
 
-    @contextlib.contextmanager
-    def publishing(self, scratch: Scratch) -> Iterator[Path]:
-        """A folder for the part files. The destination changes only if the block succeeds."""
-        target = self.path.resolve()
-        hidden = scratch.adopt(target.with_name(f".hop-{uuid.uuid4().hex[:12]}"))
-        parts = hidden / "parts"
-        try:
-            with self._writing():
-                parts.mkdir(parents=True)
-                yield parts
-                self._check_free(target)
-                if os.path.lexists(target):
-                    target.rename(hidden / "replaced")
-                parts.rename(target)
-        finally:
-            shutil.rmtree(hidden, ignore_errors=True)
-
-    def _check_free(self, target: Path) -> None:
-        if os.path.lexists(target) and not self.overwrite:
+    def check_free(self) -> None:
+        if os.path.lexists(self.path.resolve()) and not self.overwrite:
             raise HopError(
                 f"{self.path} already exists. Choose another path, or replace it with "
                 "overwrite=True (--overwrite on the command line)"
             )
 
     @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
+    def publishing(self, scratch: Scratch) -> Iterator["Draft"]:
+        hidden = scratch.adopt(self.path.resolve().with_name(f".hop-{uuid.uuid4().hex[:12]}"))
         try:
-            yield
-        except OSError as error:
-            raise HopError(f"cannot write to {self.path}: {error.strerror or error}") from None
+            with writing(self.path):
+                hidden.mkdir(parents=True)
+            yield Draft(hidden, self)
+        finally:
+            shutil.rmtree(hidden, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A hidden folder beside the destination, which changes only on `publish`."""
+
+    folder: Path
+    destination: Destination
+
+    def publish(self, parts: Iterable[PartFile], is_exact: bool) -> None:
+        complete, target = self.folder / "complete", self.destination.path.resolve()
+        with writing(self.destination.path):
+            complete.mkdir()
+            for part in parts:
+                part.path.rename(complete / part.name)
+            if is_exact:
+                (complete / "_SUCCESS").touch()
+            self.destination.check_free()
+            if os.path.lexists(target):
+                target.rename(self.folder / "replaced")
+            complete.rename(target)
+
+
+def check_apart(path: Path, inputs: Sequence[str]) -> None:
+    for name in inputs:
+        if name != STDIN and _overlaps(path.resolve(), name):
+            raise HopError(
+                f"cannot write to {path}, which overlaps the input {name}. "
+                "Choose a path outside the input"
+            )
 
 
 def _overlaps(target: Path, name: str) -> bool:

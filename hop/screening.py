@@ -13,6 +13,7 @@ import polars as pl
 from hop.aggregates.aggregation import Aggregation
 from hop.aggregates.parts import ROWS
 from hop.batches import Batch, Frame
+from hop.checkpoint import Memo
 from hop.columns import OBJECT
 from hop.engine import Answer, Job, Updates
 from hop.operations import Top
@@ -28,6 +29,7 @@ from tasktracker.context import increment
 
 SLACK = "hop.top_k_slack"
 _ROWS = "hop.top_k_rows"
+_RATE = "hop.rate"
 _GLIMPSE_SLACK = 1e-5
 _SLACK_SHARE = 4  # the slacks add up to about this fraction of the k-th count, inverted
 _WATCH_SHARE = 16  # likewise the least count that is watched
@@ -89,13 +91,15 @@ class Screening:
 
     def run(self) -> Updates:
         engine = self.planner.engine
-        screen = self._choose_screen()
-        if screen is None:
+        memo = self.planner.memo
+        if (watched := memo.frame("watched", self._choose_keys)) is None:
             yield from engine.run(self.planner.job())
             return
+        screen = Screen(self.key, watched[_RATE][0], watched[self.key])
+        first_pass = self._job(screen, memo / "screened")
         # The runners-up show who else might belong in the top k.
         wide = replace(self.top, k=4 * self.top.k + 1000)
-        for update in engine.run(replace(self._job(screen), output=Output(top=wide))):
+        for update in engine.run(replace(first_pass, output=Output(top=wide))):
             if isinstance(update, Progress):
                 yield update
             elif not update.cut.final:
@@ -105,26 +109,27 @@ class Screening:
             else:
                 yield update
 
-    def _job(self, last_step: Step) -> Job:
-        job = self.planner.totals(self.aggregation, self.planner.few_partitions)
+    def _job(self, last_step: Step, memo: Memo) -> Job:
+        planner = replace(self.planner, memo=memo)
+        job = planner.totals(self.aggregation, is_small=True)
         return replace(job, steps=[*job.steps, last_step])
 
-    def _choose_screen(self) -> Screen | None:
-        """None if the glimpse shows no clear leaders, or no tail worth leaving out."""
+    def _choose_keys(self) -> pl.DataFrame | None:
+        """The keys to watch, with the rate. None if the glimpse shows no clear leaders."""
         engine = self.planner.engine
         unsampled = replace(
             self, planner=replace(self.planner, cadence=None, until=None, output=Output())
         )
-        job = unsampled._job(Screen(self.key, _GLIMPSE_SLACK))
+        job = unsampled._job(Screen(self.key, _GLIMPSE_SLACK), Memo())
         answer = engine.finish(
             replace(job, split=glimpse(self.planner.dataset, engine.settings.seed))
         )
         table = answer.table
         if table is None or (kth := self._kth(table)) < _FEWEST_GLIMPSED:
             return None
-        watched = table.filter(pl.col(self.total) > kth // _WATCH_SHARE)[self.key]
+        watched = table.filter(pl.col(self.total) > kth // _WATCH_SHARE)
         rate = kth / answer.cut.counters[_ROWS] / _SLACK_SHARE
-        return Screen(self.key, rate, watched)
+        return watched[[self.key]].with_columns(pl.lit(rate).alias(_RATE))
 
     def _second_pass(self, answer: Answer, screen: Screen, wide: Top) -> Job | None:
         """The job that settles what the first pass left in doubt, if it left anything."""
@@ -138,7 +143,7 @@ class Screening:
             return self.planner.job()
         if contenders.filter(~screen.is_watched).is_empty():
             return None
-        return self._job(Filter([_among(self.key, contenders[self.key])]))
+        return self._job(Filter([_among(self.key, contenders[self.key])]), Memo())
 
     def _kth(self, table: pl.DataFrame) -> int:
         best = table[self.total].top_k(self.top.k)
@@ -156,4 +161,4 @@ class Screening:
         bars = [] if answer.why_no_bars else bar_columns(self.total)
         table = table.with_columns(pl.when(screen.is_watched).then(pl.col(bar)) for bar in bars)
         note = "keys that came up in a burst may read low, and have no bar, until the exact answer"
-        return replace(answer, results=[table], notes=(note,))
+        return replace(answer, results=[table], notes=(*answer.notes, note))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import math
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Self, Unpack
@@ -43,6 +44,25 @@ class Session:
         self._tracker = None
         self._stack.close()
 
+    @property
+    def workers(self) -> dict[str, int]:
+        """The process id of each worker that is running, by its name."""
+        return dict(self._open().pool.pids)
+
+    def suspect(self, worker: str | int) -> None:
+        """Back up the map tasks of a worker, by name or process id, and give it none for a while.
+
+        A worker that has ended is ignored.
+        """
+        for name, pid in self.workers.items():
+            if worker in (name, pid):
+                self._open().suspect(name)
+
+    def _open(self) -> JobTracker:
+        if self._tracker is None:
+            raise HopError("this Session is not open. Use it in a `with` block")
+        return self._tracker
+
 
 def resolve(options: Options) -> tuple[Settings, contextlib.AbstractContextManager[JobTracker]]:
     """A run's settings, and the open Session's JobTracker or else one that starts for this run."""
@@ -53,23 +73,24 @@ def resolve(options: Options) -> tuple[Settings, contextlib.AbstractContextManag
     return settings, _started(settings)
 
 
-def _pool_of(settings: Settings) -> tuple[str, int]:
-    return settings.cluster, settings.workers
+def _pool_of(settings: Settings) -> tuple[object, ...]:
+    return settings.cluster, settings.workers, settings.budget, settings.worker_timeout
 
 
 @contextlib.contextmanager
 def _started(settings: Settings) -> Iterator[JobTracker]:
     # Imports come after the launcher has started, so that its own run at the same time.
     pool: Pool
+    memory, timeout = settings.budget, settings.worker_timeout
     if settings.cluster == "local":
-        pool = LocalPool(settings.workers, preload=_PRELOAD)
+        pool = LocalPool(settings.workers, _PRELOAD, memory.store, memory.spare)
     else:
         from jobtracker.pools.inline import InlinePool
 
-        pool = InlinePool()
+        pool, timeout = InlinePool(memory.store), math.inf
     from jobtracker.tracker import JobTracker
 
-    tracker = JobTracker(pool)
+    tracker = JobTracker(pool, timeout)
     atexit.register(tracker.close)  # a script may end while it holds unfinished snapshots
     try:
         yield tracker

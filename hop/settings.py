@@ -1,10 +1,13 @@
 """The keywords that `run`, `snapshots`, `write` and `Session` share."""
 
+import math
 import os
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypedDict, Unpack
 
-from hop.errors import check_choice, check_count, check_share
+from hop.errors import brief, check_choice, check_count, check_share
+from hop.memory import Memory, default_memory, parse_size
+from jobtracker.pools.local import reducers_for
 from spill.errors import HopError
 
 Cluster = Literal["local", "inline"]
@@ -15,6 +18,10 @@ class Options(TypedDict, total=False):
     """None leaves a setting at its default."""
 
     workers: int | None
+    memory: int | str | None
+    checkpoint: str | os.PathLike[str] | None
+    retries: int | None
+    worker_timeout: float | None
     seed: int | None
     confidence: float | None
     cluster: Cluster | None
@@ -31,6 +38,10 @@ def _cores() -> int:
 @dataclass(frozen=True)
 class Settings:
     workers: int = field(default_factory=_cores)
+    memory: int | str = field(default_factory=default_memory)
+    checkpoint: str | os.PathLike[str] | None = None
+    retries: int = 3
+    worker_timeout: float = 10.0
     seed: int = 0
     confidence: float = 0.95
     cluster: Cluster = "local"
@@ -44,12 +55,22 @@ class Settings:
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name))
         check_count("seed", self.seed, least=0)
+        check_count("retries", self.retries, least=0)
+        check_share("worker_timeout", self.worker_timeout, 1, math.inf)
+        parse_size(self.memory)
+        if not isinstance(self.checkpoint or "", str | os.PathLike) or self.checkpoint == "":
+            raise HopError(f"checkpoint takes a folder's path, not {brief(self.checkpoint)}")
         for name, most in (("workers", 1024), ("reducers", 4096)):
             if (getattr(self, name) or 0) > most:
                 raise HopError(f"{name} can be at most {most}, not {getattr(self, name)}")
         check_share("confidence", self.confidence, 0.5, 0.999999)
         check_choice("cluster", self.cluster, "local", "inline")
         check_choice("mode", self.mode, "pipelined", "blocking")
+
+    @property
+    def budget(self) -> Memory:
+        processes = 2 if self.cluster == "inline" else self.workers + reducers_for(self.workers)
+        return Memory(parse_size(self.memory), processes)
 
     def but(self, **options: Unpack[Options]) -> "Settings":
         known = [each.name for each in fields(self)]

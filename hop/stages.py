@@ -7,6 +7,7 @@ import polars as pl
 
 from hop.aggregates.aggregation import Aggregation
 from hop.batches import Frame
+from hop.columns import concat
 from hop.estimate.table import Ranking
 from hop.expressions import planning
 from hop.operations import KEY_AND_VALUE, MapReduce, Operation, Sort, Top
@@ -83,8 +84,8 @@ class Stage:
             elif isinstance(operation, Sort):
                 with planning("sort", operation.by):
                     table = operation.apply(table)
-            elif (stepped := Steps([operation])(Frame(table))) is not None:
-                table = stepped
+            elif stepped := list(Steps([operation])(Frame(table))):
+                table = concat(stepped)
             else:
                 return None
         return table

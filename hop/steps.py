@@ -1,29 +1,32 @@
 """Row steps: what a plan does to each row, with no regard to the others."""
 
 import contextlib
-import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import polars as pl
 
-from hop.batches import Batch, Frame, Query, Records
-from hop.columns import conform, hide_objects, reveal_objects
-from hop.errors import USER_FAULTS, FunctionError, StepFailed, brief, name_function
+from hop.batches import Batch, Frame, Query
+from hop.errors import FunctionError, StepFailed, brief
 from hop.expressions import gist, planning, select
 from hop.snapshot import HIDDEN, bar_columns
 from spill.errors import HopError
-from tasktracker.context import once_per_worker
 
 
 class Step(ABC):
     name: ClassVar[str]
     calls_python: ClassVar[bool] = False
+    mixes_rows: ClassVar[bool] = False
+    """Whether a row of its output cannot be traced to a row of its input."""
 
     @abstractmethod
     def __call__(self, batch: Batch) -> Batch: ...
+
+    def pieces(self, batch: Batch) -> Iterable[Batch]:
+        """The same rows, a bounded number at a time, if one row can make any number."""
+        return [self(batch)]
 
     def schema_after(self, schema: pl.Schema | None) -> pl.Schema | None:
         """None stands for columns that only running a Python function can tell."""
@@ -46,41 +49,59 @@ class Steps:
 
     steps: Sequence[Step] = ()
 
-    def __call__(self, source: Batch) -> pl.DataFrame | None:
-        if not isinstance(source, Query):
-            return self._one_by_one(source)
-        if not any(step.calls_python for step in self.steps):
-            with contextlib.suppress(pl.exceptions.PolarsError):  # to be found again below
-                batch: Batch = source
-                for step in self.steps:
-                    batch = step(batch)
-                return batch.frame() if batch.height() else None
-        return self._one_by_one(source.read())
+    def __call__(self, source: Batch) -> Iterator[pl.DataFrame]:
+        """The rows that come out, in as many frames as the steps cut them into."""
+        if isinstance(source, Query):
+            fused = None if self.calls_python else self._as_one_query(source)
+            if fused is not None:
+                return iter([fused] if fused.height else [])
+            source = source.read()
+        return self._from(0, source, source, [0] * len(self.steps))
 
-    def _one_by_one(self, source: Batch) -> pl.DataFrame | None:
-        batch = source
-        for at, step in enumerate(self.steps):
-            if not batch:
-                return None
-            try:
+    @property
+    def calls_python(self) -> bool:
+        return any(step.calls_python for step in self.steps)
+
+    def _as_one_query(self, batch: Batch) -> pl.DataFrame | None:
+        """None if it fails, for the steps to find out where."""
+        with contextlib.suppress(pl.exceptions.PolarsError):
+            for step in self.steps:
                 batch = step(batch)
-            except StepFailed as failed:
-                places = self._trace(source, at, batch, failed.row)
-                raise FunctionError.of(failed.role, failed.cause, *places) from failed.cause
-            except pl.exceptions.PolarsError as error:
-                places = self._trace(source, at, batch, _first_bad_row(step, batch))
-                lines = [f"{step.name} failed: {gist(error)}", *places, *self._advice(at)]
-                raise HopError("\n  ".join(lines)) from None
-        return batch.frame() if batch else None
+            return batch.frame()
+        return None
+
+    def _from(
+        self, at: int, batch: Batch, source: Batch, earlier_rows: list[int]
+    ) -> Iterator[pl.DataFrame]:
+        """`earlier_rows` counts, for each step, the rows that it has had from this source."""
+        if not batch:
+            return
+        if at == len(self.steps):
+            yield batch.frame()
+            return
+        step = self.steps[at]
+        try:
+            for piece in step.pieces(batch):
+                yield from self._from(at + 1, piece, source, earlier_rows)
+        except StepFailed as failed:
+            places = self._trace(source, at, batch, failed.row, earlier_rows[at])
+            raise FunctionError.of(failed.role, failed.cause, *places) from failed.cause
+        except pl.exceptions.PolarsError as error:
+            places = self._trace(source, at, batch, _first_bad_row(step, batch), earlier_rows[at])
+            lines = [f"{step.name} failed: {gist(error)}", *places, *self._advice(at)]
+            raise HopError("\n  ".join(lines)) from None
+        earlier_rows[at] += batch.height() if at else 0
 
     def _advice(self, at: int) -> list[str]:
-        if not any(isinstance(step, _Python) and not step.schema for step in self.steps[:at]):
+        if not any(step.calls_python and not step.schema_after(None) for step in self.steps[:at]):
             return []
         return ["If a function leaves a column out of some rows or null in them, give it schema="]
 
-    def _trace(self, source: Batch, at: int, batch: Batch, row: int | None) -> list[str]:
-        """Describe a row of the batch that step `at` was given."""
-        origin = source.origin(None if row is None else self._source_row(source, at, row))
+    def _trace(
+        self, source: Batch, at: int, batch: Batch, row: int | None, offset: int
+    ) -> list[str]:
+        """Describe a row of the batch that step `at` was given after `offset` others."""
+        origin = source.origin(None if row is None else self._source_row(source, at, offset + row))
         places = [f"in {origin}"] if origin else []
         if row is not None:
             places.append(f"on the record {brief(batch.slice(row, row + 1).records()[0])}")
@@ -90,7 +111,7 @@ class Steps:
         """Bisect by running the earlier steps again, so that a clean run tracks nothing."""
         if at == 0:
             return row
-        if any(isinstance(step, MapBatches) for step in self.steps[:at]):
+        if any(step.mixes_rows for step in self.steps[:at]):
             return None
         rows = source.slice(0, source.height())
         start, end = 0, rows.height()
@@ -189,95 +210,3 @@ class WithColumns(_Polars):
             for meta in (expression.meta for expression in self.expressions)
         )
         return self, {} if touches else {name: name for name in estimates}
-
-
-@dataclass(frozen=True)
-class _Python(Step):
-    calls_python = True
-    function: Callable[..., Any]
-    setup: Callable[[], Any] | None = None
-    schema: pl.Schema | None = None
-    resource: str = field(default_factory=lambda: uuid.uuid4().hex)
-
-    def schema_after(self, schema: pl.Schema | None) -> pl.Schema | None:
-        return self.schema
-
-    def _bound(self) -> Callable[[Any], Any]:
-        if self.setup is None:
-            return self.function
-        try:
-            function, resource = self.function, once_per_worker(self.resource, self.setup)
-        except USER_FAULTS as error:
-            raise FunctionError.of(name_function("setup", self.setup), error) from error
-        return lambda record: function(record, resource)
-
-    def _failed(self, error: BaseException, row: int | None) -> StepFailed:
-        return StepFailed(name_function(f"{self.name} function", self.function), error, row)
-
-    def _output(self, records: list[Any]) -> Batch:
-        output = Records(records, self.schema)
-        # A value that does not fit the schema should fail here, in the step that gave it.
-        return Frame(output.frame()) if self.schema else output
-
-
-def position(records: Sequence[Any], unread: Iterator[Any]) -> int:
-    """The index of the record last taken from an iterator over a list."""
-    return len(records) - sum(1 for _ in unread) - 1
-
-
-# A function may fill and return one container again and again.
-_REUSABLE = frozenset({dict, list, set})
-
-
-class Map(_Python):
-    name = "map"
-
-    def __call__(self, batch: Batch) -> Batch:
-        function, records = self._bound(), batch.records()
-        unread = iter(records)
-        try:
-            # Not the builtin `map`, which would take a StopIteration for the end of the batch.
-            output = [
-                result.copy() if type(result := function(record)) in _REUSABLE else result
-                for record in unread
-            ]
-        except USER_FAULTS as error:
-            raise self._failed(error, position(records, unread)) from None
-        return self._output(output)
-
-
-class FlatMap(_Python):
-    name = "flat_map"
-
-    def __call__(self, batch: Batch) -> Batch:
-        function, records = self._bound(), batch.records()
-        unread = iter(records)
-        try:
-            output = [
-                result.copy() if type(result) in _REUSABLE else result
-                for record in unread
-                for result in _or_nothing(function(record))
-            ]
-        except USER_FAULTS as error:
-            raise self._failed(error, position(records, unread)) from None
-        return self._output(output)
-
-
-def _or_nothing(results: Any) -> Any:
-    """A function that should yield may return None instead."""
-    return () if results is None else results
-
-
-class MapBatches(_Python):
-    name = "map_batches"
-
-    def __call__(self, batch: Batch) -> Batch:
-        function, frame = self._bound(), reveal_objects(batch.frame())
-        try:
-            output = function(frame)
-            if not isinstance(output, pl.DataFrame):
-                raise TypeError(f"it must return a Polars DataFrame, not {type(output).__name__}")
-        except USER_FAULTS as error:
-            raise self._failed(error, None) from None
-        output = hide_objects(output)
-        return Frame(conform(output, self.schema) if self.schema else output)

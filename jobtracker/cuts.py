@@ -15,12 +15,13 @@ _ALMOST = 1 - 1e-9  # shares are floats, whose sum may just miss a mark or just 
 
 
 class Cuts:
-    def __init__(self, cadence: Cadence | None, partitions: int, now: float) -> None:
+    def __init__(self, cadence: Cadence | None, partitions: int, shown: float, now: float) -> None:
+        """No cut is due until the log is past the progress that an earlier epoch has `shown`."""
         self._cadence = cadence or Cadence()
         self._partitions = partitions
         self._open: dict[int, tuple[Cut, dict[int, Extracted]]] = {}
         self._taken = 0
-        self._progress = 0.0
+        self._progress = shown
         self._due = math.inf
         self._affordable = now - ALLOWANCE / self._cadence.effort
         """When the work so far will be within its share."""
@@ -34,7 +35,7 @@ class Cuts:
         if cadence.share:
             mark = (math.floor(self._progress / _ALMOST / cadence.share) + 1) * cadence.share
             return log.progress >= mark * _ALMOST
-        if cadence.seconds and not self._taken and log.progress:
+        if cadence.seconds and not self._taken and log.progress > self._progress:
             wait = min(cadence.seconds, FIRST_WAIT)
             self._due = min(self._due, now + wait * (log.units_committed < cadence.first_units))
         return now >= self.deadline(log)

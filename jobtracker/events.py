@@ -1,8 +1,10 @@
 """What goes into the JobTracker's state machine besides workers' messages, and what comes out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from spill.names import Task
 from spill.wire import Message
+from tasktracker.messages import Position, Segment
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,26 @@ class Cadence:
     """Timed snapshots may take this share of the job's time."""
     first_units: int = 1
     """The first timed snapshot is worth taking at once when this many units are in."""
+
+
+@dataclass(frozen=True)
+class Prefix:
+    """All that a commit log needs to go on from a point."""
+
+    frontier: int = 0
+    ended_early: tuple[int, ...] = ()
+    chains: tuple[tuple[Task, Position], ...] = ()
+    """The next task of each unit that is part read."""
+    progress: float = 0.0
+    counters: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: str
+    prefix: Prefix = field(default_factory=Prefix)
+    segments: tuple[tuple[Segment, ...], ...] = ()
+    """For each partition, unless nothing is saved yet."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +53,10 @@ class JobSpec:
     """Whether to hold dispatch close to the log, so that early snapshots come early."""
     shared_chains: bool = False
     """Whether an idle worker may take up another's chain, at the price of skipping to its place."""
+    retries: int = 3
+    backups: bool = True
+    checkpoint: Checkpoint | None = None
+    """Where to start from, and where to save."""
 
 
 @dataclass(frozen=True)
@@ -51,10 +77,31 @@ class Heard:
 
 
 @dataclass(frozen=True)
+class Alive:
+    """A heartbeat, or the pool's word that the worker has started or is computing."""
+
+    worker: str
+
+
+@dataclass(frozen=True)
+class Suspect:
+    worker: str
+
+
+@dataclass(frozen=True)
 class Lost:
-    """The pool has lost a worker. `reason` is for the user."""
+    worker: str
+    how: str
+    """For the user, as in "was ended by SIGKILL"."""
+    clue: int = 0
+
+
+@dataclass(frozen=True)
+class Broken:
+    """There will be no more workers, or with `job`, that one cannot go on."""
 
     reason: str
+    job: int | None = None
 
 
 @dataclass(frozen=True)
@@ -62,7 +109,7 @@ class Tick:
     """Time has passed."""
 
 
-Event = Submit | Cancel | Heard | Lost | Tick
+Event = Submit | Cancel | Heard | Alive | Suspect | Lost | Broken | Tick
 
 
 @dataclass(frozen=True)
@@ -102,4 +149,26 @@ class Report:
     update: Update
 
 
-Command = Send | Report
+@dataclass(frozen=True)
+class Kill:
+    """End a worker that is hung. The pool answers with `Lost`."""
+
+    worker: str
+
+
+@dataclass(frozen=True)
+class Replace:
+    """Start a worker, under a new name, to do what this one did."""
+
+    worker: str
+
+
+@dataclass(frozen=True)
+class Persist:
+    """Put the checkpoint's manifest in place."""
+
+    job: int
+    checkpoint: Checkpoint
+
+
+Command = Send | Report | Kill | Replace | Persist

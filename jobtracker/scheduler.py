@@ -1,124 +1,194 @@
 """The JobTracker's decisions. An event and the time go in; commands come out."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
+from jobtracker.epoch import Epoch, Job
 from jobtracker.events import (
+    Alive,
+    Broken,
     Cancel,
     Command,
+    Cut,
     Event,
     Failure,
     Heard,
-    JobSpec,
+    Kill,
     Lost,
+    Replace,
     Report,
     Send,
     Submit,
+    Suspect,
 )
-from jobtracker.job import Job
+from jobtracker.roster import SUSPICION_SECONDS, Roster, Worker
+from jobtracker.strikes import Strikes
+from jobtracker.tasks import Vacancy
 from spill.names import Attempt
 from spill.wire import Message
 from tasktracker.messages import (
-    Commit,
-    Continues,
-    Delivered,
-    Extracted,
+    Abandon,
+    EndJob,
     Failed,
+    Gone,
     Hello,
     Mapped,
-    Ready,
+    OfAttempt,
+    OfEpoch,
 )
 
 QUEUE_DEPTH = 2
 """A worker holds its next attempt already, so it never waits for the JobTracker."""
+MOST_STILLBORN = 10
+"""Workers in a row that may die before they say hello."""
 
 
 class Scheduler:
-    def __init__(self, mappers: int, reducers: int) -> None:
-        """The numbers of workers that will say hello."""
+    def __init__(self, mappers: int, reducers: int, timeout: float) -> None:
+        """The numbers of workers that the pool keeps up, and the silence that means one is hung."""
         self._expected_mappers, self._expected_reducers = mappers, reducers
-        self._mappers: dict[str, set[Attempt]] = {}
-        self._reducers: dict[str, str] = {}
-        self._waiting: dict[int, JobSpec] = {}
+        self._roster = Roster(timeout)
         self._jobs: dict[int, Job] = {}
+        self._epochs: dict[int, Epoch] = {}
+        """Of the jobs that have their reducers."""
+        self._stillborn = 0
         self._broken: str | None = None
 
     @property
     def deadline(self) -> float:
-        """When a `Tick` is next needed."""
-        return min((job.deadline for job in self._jobs.values()), default=math.inf)
+        """When a snapshot is next due. Backups and timeouts need only a `Tick` now and then."""
+        return min((epoch.deadline for epoch in self._epochs.values()), default=math.inf)
 
     def handle(self, event: Event, now: float) -> list[Command]:
-        commands = list(self._apply(event, now))
+        commands = self._follow_up(self._apply(event, now), now)
         if self._broken:
-            for number in [*self._waiting, *self._jobs]:
-                commands += [Report(number, Failure(self._broken)), *self._end(number)]
-        commands += self._start_waiting_jobs(now)
-        for job in self._jobs.values():
-            commands += job.tick(now)
-        return [*commands, *self._dispatch()]
+            failures = [Report(number, Failure(self._broken)) for number in self._jobs]
+            return commands + self._follow_up(failures, now)
+        commands += [Kill(worker.name) for worker in self._roster.condemn(now)]
+        commands += self._start_epochs(now)
+        for epoch in self._epochs.values():
+            commands += epoch.tick(now)
+        return [*commands, *self._dispatch(now)]
+
+    def _follow_up(self, commands: Iterable[Command], now: float) -> list[Command]:
+        """End the jobs that these commands report as over, and note what workers must leave."""
+        done, pending = [], list(commands)
+        for command in pending:
+            match command:
+                case Send(name) if name not in self._roster.workers:
+                    continue
+                case Report(number, Failure() | Cut(final=True)):
+                    pending += self._end(number)
+                case Send(name, Abandon() | EndJob() as order):
+                    _expect_to_leave(self._roster.workers[name], order, now)
+            done.append(command)
+        return done
 
     def _apply(self, event: Event, now: float) -> Iterator[Command]:
         match event:
             case Submit(number, spec):
-                self._waiting[number] = spec
+                self._jobs[number] = Job(number, spec, Strikes(spec.retries))
             case Cancel(number):
                 yield from self._end(number)
-            case Lost(reason):
+            case Broken(reason, None):
                 self._broken = self._broken or reason
-            case Heard(worker, message):
+            case Broken(reason, int(number)) if number in self._jobs:
+                yield Report(number, Failure(reason))
+            case Suspect(name) if name in self._roster.workers:
+                self._roster.workers[name].suspected_until = now + SUSPICION_SECONDS
+            case Alive(name):
+                self._roster.heard_from(name, now)
+            case Heard(name, message) if worker := self._roster.heard_from(name, now):
                 yield from self._hear(worker, message, now)
+            case Lost(name) if worker := self._roster.heard_from(name, now):
+                yield from self._lose(worker, replace(event, how=worker.condemned or event.how))
 
-    def _hear(self, worker: str, message: Message, now: float) -> Iterator[Command]:
+    def _hear(self, worker: Worker, message: Message, now: float) -> Iterator[Command]:
+        if isinstance(message, Mapped):
+            worker.mapped(message.attempt)
         match message:
-            case Hello(maps, address):
-                if address:
-                    self._reducers[worker] = address
-                if maps:
-                    self._mappers[worker] = set()
-                    for job in self._jobs.values():
-                        yield from job.enlist(worker, maps)
-            case Mapped(attempt):
-                self._mappers[worker].discard(attempt)
-            case Failed(number, error) if number in self._jobs:
-                yield Report(number, Failure(error))
-                yield from self._end(number)
-            case (
-                Ready(number)
-                | Extracted(number)
-                | Continues(Attempt(number))
-                | Delivered(Commit(Attempt(number)))
-            ) if number in self._jobs:
-                job = self._jobs[number]
-                yield from job.hear(worker, message, now)
-                if job.finished:
-                    yield from self._end(number)
+            case Hello():
+                worker.hello, self._stillborn = message, 0
+                for epoch in self._epochs.values() if message.maps else ():
+                    yield from epoch.enlist(worker.name, maps=True)
+            case OfAttempt(Attempt(number, epoch_number)) | OfEpoch(number, epoch_number):
+                current = self._epochs.get(number)
+                if current is None or current.number != epoch_number:
+                    return
+                if isinstance(message, Failed):
+                    job, error = self._jobs[number], message.error
+                    failure = job.strikes.error(error) if message.needs_rollback else Failure(error)
+                    yield from self._roll_back(job, failure)
+                else:
+                    yield from current.hear(worker.name, message, now)
 
-    def _start_waiting_jobs(self, now: float) -> Iterator[Command]:
-        for number, spec in list(self._waiting.items()):
-            if len(self._reducers) >= min(spec.partitions, self._expected_reducers):
-                del self._waiting[number]
-                self._jobs[number] = job = Job(number, spec, self._reducers, now)
-                for worker in self._reducers | self._mappers:
-                    yield from job.enlist(worker, maps=worker in self._mappers)
+    def _lose(self, worker: Worker, lost: Lost) -> Iterator[Command]:
+        self._roster.remove(worker.name)
+        self._stillborn += worker.hello is None
+        if self._stillborn > MOST_STILLBORN + self._expected_mappers + self._expected_reducers:
+            self._broken = f"workers keep dying as they start. The last {lost.how}"
+            return
+        yield Replace(worker.name)
+        for number, epoch in list(self._epochs.items()):
+            job = self._jobs[number]
+            job.faults["hop.workers_lost"] += 1
+            if worker.name in epoch.hosts:
+                yield from self._roll_back(job, job.strikes.death(lost, "reducing"))
+            elif failure := epoch.tasks.lose(lost):
+                yield Report(number, failure)
+        if worker.hello and worker.hello.address:
+            yield from (Send(name, Gone(worker.hello.address)) for name in self._roster.workers)
 
-    def _dispatch(self) -> Iterator[Command]:
-        for depth in range(QUEUE_DEPTH):
-            for worker, attempts in self._mappers.items():
-                if len(attempts) == depth:
-                    yield from self._assign(worker, attempts)
+    def _roll_back(self, job: Job, failure: Failure | None) -> Iterator[Command]:
+        """A new epoch starts from the last checkpoint, as soon as there are enough reducers."""
+        if failure:
+            yield Report(job.number, failure)
+        else:
+            job.faults["hop.rollbacks"] += 1
+            yield from self._epochs.pop(job.number).end()
 
-    def _assign(self, worker: str, attempts: set[Attempt]) -> Iterator[Command]:
+    def _start_epochs(self, now: float) -> Iterator[Command]:
         for number, job in self._jobs.items():
-            if run := job.next_attempt(worker, not attempts, self._expected_mappers):
-                attempts.add(run.attempt)
-                self._jobs[number] = self._jobs.pop(number)  # jobs take turns
-                yield Send(worker, run)
+            if number in self._epochs:
+                continue
+            reducers = self._roster.reducers
+            if len(reducers) >= min(job.spec.partitions, self._expected_reducers):
+                self._epochs[number] = epoch = Epoch(job, reducers, now)
+                for name, worker in self._roster.workers.items():
+                    yield from epoch.enlist(name, maps=bool(worker.hello and worker.hello.maps))
+
+    def _dispatch(self, now: float) -> Iterator[Command]:
+        mappers = self._roster.mappers if self._epochs else []
+        suspects = [worker.name for worker in mappers if worker.is_suspect(now)]
+        if len(suspects) == len(mappers):
+            suspects = []
+        for depth in range(QUEUE_DEPTH):
+            for worker in mappers:
+                if len(worker.queue) == depth and self._may_take_more(worker, suspects):
+                    vacancy = Vacancy(worker.name, not depth, self._expected_mappers, suspects, now)
+                    yield from self._assign(worker, vacancy)
+
+    def _may_take_more(self, worker: Worker, suspects: list[str]) -> bool:
+        if worker.name in suspects or worker.unwanted_since < math.inf:
+            return False
+        return not any(epoch.tasks.isolates(worker.name) for epoch in self._epochs.values())
+
+    def _assign(self, worker: Worker, vacancy: Vacancy) -> Iterator[Command]:
+        for number, epoch in self._epochs.items():
+            if run := epoch.next_attempt(vacancy):
+                worker.queue.append(run.attempt)
+                self._epochs[number] = self._epochs.pop(number)  # jobs take turns
+                yield Send(worker.name, run)
                 return
 
     def _end(self, number: int) -> Iterator[Command]:
-        self._waiting.pop(number, None)
-        if job := self._jobs.pop(number, None):
-            for attempts in self._mappers.values():
-                attempts -= {attempt for attempt in attempts if attempt.job == number}
-            yield from job.end()
+        self._jobs.pop(number, None)
+        if epoch := self._epochs.pop(number, None):
+            yield from epoch.end()
+
+
+def _expect_to_leave(worker: Worker, order: Abandon | EndJob, now: float) -> None:
+    for attempt in worker.queue[:1]:
+        if order in (Abandon(attempt), EndJob(attempt.job)):
+            worker.unwanted_since = min(worker.unwanted_since, now)

@@ -10,28 +10,35 @@ from collections.abc import Generator
 import zmq
 
 from jobtracker.events import (
+    Broken,
     Cancel,
+    Command,
     Cut,
     Event,
     Failure,
-    Heard,
     JobSpec,
-    Lost,
+    Kill,
+    Persist,
     Progress,
+    Replace,
     Report,
     Send,
     Submit,
+    Suspect,
     Tick,
     Update,
 )
+from jobtracker.manifest import write_manifest
 from jobtracker.pools import Pool
 from jobtracker.scheduler import Scheduler
+from jobtracker.switchboard import Switchboard
 from spill import wire
 from spill.errors import HopError
 from spill.sockets import Mailbox, open_socket, waiting_messages
+from tasktracker.messages import HEARTBEAT_SECONDS
 
 _PROGRESS_SECONDS = 0.1
-_LONGEST_POLL = 60.0
+_TICK_SECONDS = 0.05
 
 
 class _Inbox:
@@ -59,9 +66,9 @@ class _Inbox:
 
 
 class JobTracker:
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Pool, worker_timeout: float) -> None:
         self.pool = pool
-        self._scheduler = Scheduler(pool.mappers, pool.reducers)
+        self._switchboard = Switchboard(Scheduler(pool.mappers, pool.reducers, worker_timeout))
         self._events = Mailbox[Event | None]()
         self._inboxes: dict[int, _Inbox] = {}
         self._numbers = itertools.count()
@@ -72,7 +79,7 @@ class JobTracker:
         self._socket.bind(pool.address)
         self._thread = threading.Thread(target=self._serve, name="hop-jobtracker", daemon=True)
         self._thread.start()
-        pool.start(self._context, on_loss=lambda reason: self._events.put(Lost(reason)))
+        pool.start(self._context, self._events.put)
 
     def run(self, spec: JobSpec) -> Generator[Cut | Progress, None, None]:
         """Updates up to the final cut. Closing the generator cancels the job."""
@@ -92,6 +99,9 @@ class JobTracker:
         finally:
             self._events.put(Cancel(number))
             del self._inboxes[number]
+
+    def suspect(self, worker: str) -> None:
+        self._events.put(Suspect(worker))
 
     def close(self) -> None:
         if self._context.closed:
@@ -119,21 +129,44 @@ class JobTracker:
         poller = zmq.Poller()
         poller.register(self._socket, zmq.POLLIN)
         poller.register(self._events.fileno(), zmq.POLLIN)
+        board, clock = self._switchboard, _Clock()
         while True:
-            seconds = min(self._scheduler.deadline - time.monotonic(), _LONGEST_POLL)
+            seconds = _TICK_SECONDS if self._inboxes else HEARTBEAT_SECONDS
+            seconds = min(board.scheduler.deadline - clock.now(), seconds)
             if not poller.poll(max(1, int(1000 * seconds))):
-                self._handle(Tick())
+                self._carry_out(board.handle(Tick(), clock.now()))
             for event in self._events.drain():
                 if event is None:
                     return
-                self._handle(event)
+                self._carry_out(board.handle(event, clock.now()))
             for worker, data in waiting_messages(self._socket):
-                self._handle(Heard(worker.decode(), wire.decode(data)))
+                self._carry_out(board.receive(worker.decode(), wire.decode(data), clock.now()))
 
-    def _handle(self, event: Event) -> None:
-        for command in self._scheduler.handle(event, time.monotonic()):
+    def _carry_out(self, commands: list[Command]) -> None:
+        for command in commands:
             match command:
                 case Send(worker, message):
                     self._socket.send_multipart([worker.encode(), wire.encode(message)])
                 case Report(job, update) if inbox := self._inboxes.get(job):
                     inbox.put(update)
+                case Kill(worker):
+                    self.pool.kill(worker)
+                case Replace(worker):
+                    self.pool.replace(worker)
+                case Persist(job, checkpoint) if job in self._inboxes:
+                    try:
+                        write_manifest(checkpoint)
+                    except HopError as error:
+                        self._events.put(Broken(str(error), job))
+
+
+class _Clock:
+    """Stands still while this process does, as under Ctrl-Z: that silence is not the workers'."""
+
+    def __init__(self) -> None:
+        self._now, self._read_at = 0.0, time.monotonic()
+
+    def now(self) -> float:
+        before, self._read_at = self._read_at, time.monotonic()
+        self._now += min(self._read_at - before, 2 * HEARTBEAT_SECONDS)
+        return self._now

@@ -1,7 +1,7 @@
 """Batches as blocks of bytes. Each block is an Arrow IPC stream that can be read alone."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import polars as pl
 
@@ -22,6 +22,19 @@ def from_block(block: bytes) -> pl.DataFrame:
 def slices(batch: pl.DataFrame, size: int = BLOCK_BYTES) -> Iterator[pl.DataFrame]:
     """The batch in pieces of about `size` bytes."""
     return batch.iter_slices(max(1, batch.height * size // max(1, weigh(batch))))
+
+
+def gather(batches: Iterable[pl.DataFrame], size: float) -> Iterator[list[pl.DataFrame]]:
+    """Neighbours in groups of about `size` bytes."""
+    group, room = [], size
+    for batch in batches:
+        group.append(batch)
+        room -= weigh(batch)
+        if room <= 0:
+            yield group
+            group, room = [], size
+    if group:
+        yield group
 
 
 def weigh(batch: pl.DataFrame) -> int:

@@ -11,24 +11,35 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from spill.blocks import from_block, slices, to_block
+from spill.blocks import BLOCK_BYTES, from_block, slices, to_block
 from spill.files import Block, SpillFile
 from spill.order import Order
 
 _BLOCKS_PER_RUN = 2  # a round loads this many, against the half block a run that it carries over
 _MIN_BLOCKS = 32
+_COPIES = 8  # blocks in memory for each run, once a round has joined and sorted them
+_SMALLEST_BLOCK = 16 << 10
 
 
 @dataclass(frozen=True)
 class FrameRuns:
     order: Order
     concat: Callable[[Sequence[pl.DataFrame]], pl.DataFrame] = pl.concat
-    fan_in: int = 128
+    memory: int = 384 << 20
+    """For a merge."""
+
+    @property
+    def block_bytes(self) -> int:
+        return max(_SMALLEST_BLOCK, min(self.memory // (_COPIES * 64), BLOCK_BYTES))
+
+    @property
+    def fan_in(self) -> int:
+        return max(2, min(self.memory // (_COPIES * self.block_bytes), 128))
 
     def write(self, batches: Iterable[pl.DataFrame]) -> Iterator[bytes]:
         index = []
         for batch in filter(len, batches):
-            pieces = list(slices(batch))
+            pieces = list(slices(batch, self.block_bytes))
             yield from map(to_block, pieces)
             firsts = self.order.keys(batch.gather_every(pieces[0].height))
             # The round trip copies the keys, which would otherwise keep the whole batch alive.

@@ -34,10 +34,12 @@ class Ledger:
         """
         spills = self._tentative.pop(attempt.task, {})
         self._links_committed[attempt.task.unit] = attempt.task.link + 1
-        by_partition = defaultdict(list)
-        for name in sorted(spills, key=lambda name: name.first):
-            if name.attempt == attempt:
-                by_partition[name.partition].append(spills[name])
+        by_partition: dict[int, list[SpillFile]] = defaultdict(list)
+        for name in sorted(spills, key=lambda name: (name.first, name.block)):
+            if name.attempt == attempt and name.block:
+                by_partition[name.partition][-1] += spills[name]
+            elif name.attempt == attempt:
+                by_partition[name.partition].append(list(spills[name]))
         return by_partition
 
     def _committed(self, task: Task) -> bool:

@@ -30,13 +30,13 @@ class Text(NamedTuple):
 class LineRuns:
     pack_kernel: Kernel
     merge_kernel: Kernel
-    fan_in = 256
+    fan_in: int
 
     @classmethod
-    def load(cls) -> Self:
-        return cls(
-            load_kernel("spill.kernels.pack_lines"), load_kernel("spill.kernels.merge_lines")
-        )
+    def load(cls, memory: int = 384 << 20) -> Self:
+        """`memory` is for a merge."""
+        pack, merge = (load_kernel(f"spill.kernels.{each}_lines") for each in ("pack", "merge"))
+        return cls(pack, merge, max(2, min(memory // BLOCK_BYTES, 256)))
 
     def split(
         self, texts: Sequence[bytes | memoryview], splitters: Sequence[bytes] = ()

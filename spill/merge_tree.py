@@ -1,6 +1,7 @@
 """Merging sorted runs as they arrive."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Generic, Protocol, TypeVar
 
 from spill.files import SpillFile
@@ -33,14 +34,20 @@ class MergeTree(Generic[Rows]):
             generation.append(run)
             if len(generation) < self._format.fan_in:
                 return
-            batches = self._format.merge(generation)
-            generation.clear()
-            run = self._store.put(self._format.write(batches))
+            run = self._merged(generation)
         self._generations.append([run])
 
     def read(self, consume: bool) -> Iterator[Rows]:
         """All rows in order. With `consume` the tree is emptied, freeing space as they are read."""
+        for younger, older in pairwise(self._generations):
+            if younger and sum(map(len, self._generations)) > 2 * self._format.fan_in:
+                older.append(self._merged(younger))
         oldest_first = [run for generation in reversed(self._generations) for run in generation]
         if consume:
             self._generations = []
         return self._format.merge(oldest_first)
+
+    def _merged(self, generation: list[SpillFile]) -> SpillFile:
+        batches = self._format.merge(generation)
+        generation.clear()
+        return self._store.put(self._format.write(batches))

@@ -29,3 +29,5 @@ class SpillName(Message):
     first: int
     last: int
     partition: int
+    block: int = 0
+    """A large spill travels in pieces, each named by its first block."""

@@ -1,6 +1,7 @@
 """The sender's state machine: which spills wait, which may go, and which have arrived."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from spill.files import SpillFile, size_of
@@ -26,6 +27,8 @@ class _Lane:
 
     credit: int
     unsent: dict[Attempt, list[Spill]] = field(default_factory=dict)
+    pieces: deque[Spill] = field(default_factory=deque)
+    """What is left of the spill that is being sent."""
     sent: dict[SpillName, _Sent] = field(default_factory=dict)
 
 
@@ -36,7 +39,7 @@ class Outbox:
     """
 
     def __init__(self, credit: int, blocking: bool) -> None:
-        self._blocking = blocking
+        self._blocking, self._piece_bytes = blocking, credit // 2
         self._lanes: dict[int, _Lane] = defaultdict(lambda: _Lane(credit))
         self._unacknowledged: Counter[Attempt] = Counter()
         self._sealed: set[Attempt] = set()
@@ -49,11 +52,21 @@ class Outbox:
         """The attempt will add no more."""
         self._sealed.add(attempt)
 
+    def abandon(self, attempt: Attempt) -> None:
+        """Send no more of it. What is in flight still gives its credit back."""
+        for lane in self._lanes.values():
+            lane.unsent.pop(attempt, None)
+            if lane.pieces and lane.pieces[0][0].attempt == attempt:
+                lane.pieces.clear()
+        self._sealed.discard(attempt)
+        del self._unacknowledged[attempt]
+
     def acknowledge(self, name: SpillName, credit: int) -> None:
         lane = self._lanes[name.partition]
         if lane.sent.pop(name, None):
             lane.credit += credit
-            self._unacknowledged[name.attempt] -= 1
+            if name.attempt in self._unacknowledged:
+                self._unacknowledged[name.attempt] -= 1
 
     def take_sendable(self, now: float) -> list[Spill]:
         """What credit allows, oldest first, and what has waited too long for its ack."""
@@ -90,22 +103,42 @@ class Outbox:
 
     def _affordable(self, lane: _Lane, now: float) -> list[Spill]:
         taken: list[Spill] = []
-        for attempt, spills in list(lane.unsent.items()):
+        while lane.pieces or (lane.credit > 0 and self._cut_next_spill(lane)):
+            name, file = lane.pieces[0]
+            size = size_of(file)
+            if size > lane.credit and lane.sent:  # an idle lane takes a block of any size
+                break
+            lane.credit -= size
+            lane.sent[name] = _Sent(file, now)
+            taken.append(lane.pieces.popleft())
+        return taken
+
+    def _cut_next_spill(self, lane: _Lane) -> bool:
+        """Make pieces of the oldest spill that may go, if there is one and it could start now."""
+        for attempt, spills in lane.unsent.items():
             if self._blocking and (attempt not in self._sealed or len(spills) > 1):
                 continue
-            while spills:
-                name, file = spills[0]
-                size = size_of(file)
-                if size > lane.credit and lane.sent:  # an idle lane takes a spill of any size
-                    return taken
-                lane.credit -= size
-                lane.sent[name] = _Sent(file, now)
-                taken.append(spills.pop(0))
-            del lane.unsent[attempt]
-        return taken
+            if lane.sent and min(size_of(spills[0][1]), self._piece_bytes) > lane.credit:
+                return False
+            lane.pieces.extend(_pieces(*spills.pop(0), self._piece_bytes))
+            self._unacknowledged[attempt] += len(lane.pieces) - 1
+            if not spills:
+                del lane.unsent[attempt]
+            return True
+        return False
 
     def _overdue(self, lane: _Lane, now: float) -> list[Spill]:
         overdue = {name: sent for name, sent in lane.sent.items() if now >= sent.at + sent.patience}
         for sent in overdue.values():
             sent.at, sent.patience = now, 2 * sent.patience
         return [(name, sent.file) for name, sent in overdue.items()]
+
+
+def _pieces(name: SpillName, file: SpillFile, most_bytes: int) -> Iterator[Spill]:
+    start = size = 0
+    for at, block in enumerate(file):
+        if at > start and size + block.size > most_bytes:
+            yield replace(name, block=start), file[start:at]
+            start, size = at, 0
+        size += block.size
+    yield replace(name, block=start), file[start:]

@@ -11,10 +11,10 @@ from spill.order import Order
 Partitioned = Iterator[tuple[int, pl.DataFrame]]
 
 
-def hash_keys(keys: pl.DataFrame) -> pl.Series:
+def hash_keys(keys: pl.DataFrame, seed: int = 0) -> pl.Series:
     """The same for equal keys in every worker, provided the columns' types are the same."""
     # A category's code depends on what its process has seen.
-    return keys.with_columns(pl.col(pl.Categorical).cast(pl.String)).hash_rows()
+    return keys.with_columns(pl.col(pl.Categorical).cast(pl.String)).hash_rows(seed)
 
 
 def by_number(batch: pl.DataFrame, numbers: pl.Series, partitions: int) -> Partitioned:

@@ -32,6 +32,12 @@ class Sender:
         parts = [wire.encode(name), *(block.read() for block in file)]
         self._peers[address].send_multipart(parts, copy=False)
 
+    def hang_up(self, address: str) -> None:
+        """Drop what is queued for a reducer that is gone."""
+        if peer := self._peers.pop(address, None):
+            self._poller.unregister(peer)
+            peer.close()
+
     def acks(self) -> Iterator[Ack]:
         for peer in self._peers.values():
             for (data,) in waiting_messages(peer):

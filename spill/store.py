@@ -11,7 +11,9 @@ import threading
 from collections.abc import Iterable
 from pathlib import Path
 
+from spill.errors import Damaged, DamagedSpill, writing_scratch
 from spill.files import Block, SpillFile
+from spill.records import read_record, write_record
 
 
 class Store:
@@ -29,8 +31,9 @@ class Store:
             if self._reserve(len(data)):
                 stored.append(_InMemory(data, self))
             else:
-                overflow = overflow or _Overflow(self._folder)
-                stored.append(_OnDisk(data, overflow))
+                with writing_scratch(self._folder):
+                    overflow = overflow or _Overflow(self._folder)
+                    stored.append(_OnDisk(data, overflow))
         return stored
 
     def _reserve(self, size: int) -> bool:
@@ -74,10 +77,17 @@ class _OnDisk:
         self.size = len(data)
         self._overflow = overflow
         with open(overflow.path, "ab") as file:
-            self._offset = file.tell()
-            file.write(data)
+            self._start = file.tell()
+            write_record(file, data)
+            self._end = file.tell()
 
     def read(self) -> bytes:
-        with open(self._overflow.path, "rb") as file:
-            file.seek(self._offset)
-            return file.read(self.size)
+        try:
+            with open(self._overflow.path, "rb") as file:
+                file.seek(self._start)
+                return read_record(file, self._end)
+        except (Damaged, FileNotFoundError):
+            raise DamagedSpill(
+                f"the spill file {self._overflow.path} was damaged or removed while the job ran. "
+                "Check the disk, or point TMPDIR at another"
+            ) from None

@@ -1,21 +1,21 @@
-"""One job, as the threads of one worker share it."""
+"""One epoch of one job, as the threads of one worker share it."""
 
 import contextlib
-import errno
 import functools
 import traceback
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from spill.errors import HopError
+from spill.errors import DamagedSpill, HopError
+from spill.names import Attempt
 from spill.wire import Message
-from tasktracker.messages import Failed, StartJob
+from tasktracker.messages import AttemptFailed, Failed, StartJob
 from tasktracker.protocols import MapProgram
 from tasktracker.shipping import Courier
 
 
 class Cancelled(BaseException):
-    """Unwinds work for a job that has ended. A user's `except Exception` lets it pass."""
+    """Unwinds work that is no longer wanted. A user's `except Exception` lets it pass."""
 
 
 @dataclass(eq=False)
@@ -24,7 +24,8 @@ class Job:
     courier: Courier
     report: Callable[[Message], None]
     ended: bool = False
-    interruptible: bool = False
+    abandoned: set[Attempt] = field(default_factory=set)
+    _in_user_code: tuple[Attempt | None] | None = None
 
     @functools.cached_property
     def map_program(self) -> MapProgram:
@@ -33,34 +34,49 @@ class Job:
         program: MapProgram = self.courier.unpack(self.start.map_program)
         return program
 
+    def wants(self, attempt: Attempt | None) -> bool:
+        return not self.ended and attempt not in self.abandoned
+
+    @property
+    def is_wasting_time(self) -> bool:
+        """Whether the task thread is in a user's function whose result nobody wants."""
+        running = self._in_user_code
+        return running is not None and not self.wants(*running)
+
     @contextlib.contextmanager
-    def guarded(self) -> Iterator[None]:
-        """Turn an exception into the job's failure."""
+    def guarded(self, attempt: Attempt | None = None) -> Iterator[None]:
+        """Turn an exception into the failure of the attempt, or else of the job."""
         try:
             yield
         except Cancelled:
             pass
-        except (Exception, SystemExit) as error:
+        except (Exception, SystemExit) as cause:
+            self.fail(attempt, _explain(cause))
+
+    def fail(self, attempt: Attempt | None, error: HopError) -> None:
+        start, packed = self.start, self.courier.pack(error)
+        if attempt:
+            self.abandoned.add(attempt)
+            self.report(AttemptFailed(attempt, packed, error.may_pass))
+        else:
             self.ended = True
-            self.report(Failed(self.start.job, self.courier.pack(_explain(error))))
+            self.report(Failed(start.job, start.epoch, packed, isinstance(error, DamagedSpill)))
 
     @contextlib.contextmanager
-    def user_code(self) -> Iterator[None]:
+    def user_code(self, attempt: Attempt | None = None) -> Iterator[None]:
         """A stretch of the task thread that holds no state of the worker's, so may be cut short."""
-        if self.ended:
-            raise Cancelled
-        self.interruptible = True
+        self._in_user_code = (attempt,)
         try:
+            if not self.wants(attempt):
+                raise Cancelled
             yield
         finally:
-            self.interruptible = False
+            self._in_user_code = None
 
 
 def _explain(error: BaseException) -> HopError:
     if isinstance(error, HopError):
         return error
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return HopError("the disk is full. Free some space, or point TMPDIR at a larger disk")
     explained = HopError(f"a worker failed:\n{''.join(traceback.format_exception(error))}".strip())
-    explained.__cause__ = error
+    explained.__cause__, explained.may_pass = error, True
     return explained

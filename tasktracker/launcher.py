@@ -3,8 +3,8 @@
 It runs no user code, so it always notices when the JobTracker's process is gone. It also runs no
 Polars query, which is what makes forking safe: Polars starts its thread pool on first use.
 
-Orders come on standard input, one a line: `map NAME`, `reduce NAME` or `stop`. Standard output
-gets `NAME STATUS` when a worker exits.
+Orders come on standard input, one a line: `map NAME`, `reduce NAME`, `kill NAME` or `stop`.
+Standard output gets `started NAME PID`, `busy NAME` and `exited NAME STATUS CLUE`.
 """
 
 import contextlib
@@ -15,93 +15,151 @@ import select
 import signal
 import sys
 import threading
+import time
 import traceback
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
 import zmq
 
+from spill.store import Store
 from tasktracker import scratch
+from tasktracker.clues import Clue
 from tasktracker.messages import Hello
 from tasktracker.shipping import ByPickle
-from tasktracker.worker import TaskTracker
+from tasktracker.worker import Surroundings, TaskTracker
 
 _TICK = 0.1
-_GRACE = 0.2  # seconds for a user's function to return by itself once its job has ended
+_PULSE_SECONDS = 0.5
+_BUSY_SECONDS = 0.015  # of CPU between pulses. Threads that wait for a held GIL use less
+_GRACE = 0.1  # for a user's function to return by itself once it is not wanted
+
+
+@dataclass
+class _Child:
+    name: str
+    clue: Clue
+    cpu_seconds: float = 0.0
 
 
 class Launcher:
-    def __init__(self, parent: int, folder: Path, sockets: Path) -> None:
+    def __init__(self, parent: int, folder: Path, sockets: Path, store_bytes: int) -> None:
         self._parent, self._folder, self._sockets = parent, folder, sockets
-        self._workers: dict[int, str] = {}
+        self._store_bytes = store_bytes
+        self._children: dict[int, _Child] = {}
         self._lifeline, self._held = os.pipe()
+        self._dismissed = False
 
     def serve(self) -> None:
-        unread = b""
-        while os.getppid() == self._parent:
-            if select.select([0], [], [], _TICK)[0]:
+        unread, next_pulse = b"", time.monotonic() + _PULSE_SECONDS
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        woken, waker = os.pipe()
+        os.set_blocking(waker, False)
+        signal.set_wakeup_fd(waker)
+        while not self._dismissed and os.getppid() == self._parent:
+            ready = select.select([0, woken], [], [], _TICK)[0]
+            if woken in ready:
+                os.read(woken, 1 << 16)
+            if 0 in ready:
                 *orders, unread = (unread + (os.read(0, 1 << 16) or b"stop\n")).split(b"\n")
-                if b"stop" in orders:
-                    return
-                for order in orders:
-                    self._fork(*order.decode().split())
+                self._dismissed = b"stop" in orders
+                for order in () if self._dismissed else orders:
+                    self._obey(*order.decode().split())
             self._report_exits()
+            if time.monotonic() >= next_pulse:
+                self._report_busy()
+                next_pulse = time.monotonic() + _PULSE_SECONDS
+        self._dismissed = True
 
     def clean_up(self) -> None:
-        for pid in self._workers:
+        for pid in self._children:
             os.kill(pid, signal.SIGKILL)
-        for pid in self._workers:
+        for pid in self._children:
             os.waitpid(pid, 0)
         self._end_group()
 
     def _end_group(self) -> None:
-        """End this process and all that workers have started."""
-        scratch.remove(self._folder)
+        """End this process and all that workers have started. A living client keeps its folder."""
+        if self._dismissed:
+            scratch.remove(self._folder)
+        else:
+            scratch.remove_if_abandoned(self._folder)
         os.killpg(0, signal.SIGKILL)
 
+    def _obey(self, verb: str, name: str) -> None:
+        if verb != "kill":
+            self._fork(verb, name)
+            return
+        for pid, child in self._children.items():
+            if child.name == name:
+                os.kill(pid, signal.SIGKILL)
+
     def _report_exits(self) -> None:
-        while self._workers and (exited := os.waitpid(-1, os.WNOHANG))[0]:
-            print(self._workers.pop(exited[0]), os.waitstatus_to_exitcode(exited[1]), flush=True)
+        while self._children and (exited := os.waitpid(-1, os.WNOHANG))[0]:
+            child, status = self._children.pop(exited[0]), os.waitstatus_to_exitcode(exited[1])
+            _say("exited", child.name, status, child.clue.read())
+
+    def _report_busy(self) -> None:
+        """Native code that holds the GIL stops a worker's heartbeats, but not its use of CPU."""
+        import psutil  # only now, as a short run never needs it
+
+        for pid, child in self._children.items():
+            with contextlib.suppress(psutil.Error):
+                before, child.cpu_seconds = (
+                    child.cpu_seconds,
+                    sum(psutil.Process(pid).cpu_times()[:2]),
+                )
+                if child.cpu_seconds - before > _BUSY_SECONDS:
+                    _say("busy", child.name)
 
     def _fork(self, role: str, name: str) -> None:
+        clue = Clue()
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             pid = os.fork()  # the threads that it warns of are the allocators' own
         if pid:
-            self._workers[pid] = name
+            self._children[pid] = _Child(name, clue)
+            _say("started", name, pid)
             return
         try:
-            self._be_worker(role, name)
+            self._be_worker(role, name, clue)
         except BaseException:
             traceback.print_exc()
         finally:
             os._exit(1)
 
-    def _be_worker(self, role: str, name: str) -> NoReturn:
+    def _be_worker(self, role: str, name: str, clue: Clue) -> NoReturn:
         os.close(self._held)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)  # what a user's function prints must not mix with results
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.set_wakeup_fd(-1)
+        for number in (signal.SIGTERM, signal.SIGCHLD):
+            signal.signal(number, signal.SIG_DFL)
         threading.excepthook = _die
         threading.Thread(target=self._outlive_nobody, daemon=True).start()
 
         address = f"ipc://{self._sockets}/{name}" if role == "reduce" else None
-        tracker = TaskTracker(
-            name,
-            Hello(maps=role == "map", address=address),
+        surroundings = Surroundings(
             f"ipc://{self._sockets}/jobtracker",
             zmq.Context(),
-            self._folder,
+            Store(self._folder, self._store_bytes),
             ByPickle(adopts=True),
-            on_end=_interrupt_soon,
+            clue,
+            _interrupt_soon,
         )
-        signal.signal(signal.SIGUSR1, lambda *_: tracker.abandon_ended_work())
+        tracker = TaskTracker(name, Hello(maps=role == "map", address=address), surroundings)
+        signal.signal(signal.SIGUSR1, lambda *_: tracker.leave_unwanted_work())
         while True:
             tracker.work()
 
     def _outlive_nobody(self) -> None:
         os.read(self._lifeline, 1)
         self._end_group()
+
+
+def _say(*words: object) -> None:
+    os.write(1, f"{' '.join(map(str, words))}\n".encode())
 
 
 def _interrupt_soon() -> None:
@@ -116,8 +174,8 @@ def _die(failure: threading.ExceptHookArgs) -> None:
         os._exit(1)
 
 
-def main(parent: str, folder: str, sockets: str, *preload: str) -> None:
-    launcher = Launcher(int(parent), Path(folder), Path(sockets))
+def main(parent: str, folder: str, sockets: str, store_bytes: str, *preload: str) -> None:
+    launcher = Launcher(int(parent), Path(folder), Path(sockets), int(store_bytes))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
         for module in preload:

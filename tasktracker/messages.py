@@ -7,9 +7,40 @@ from spill.wire import Message
 
 Position = tuple[int, ...] | None
 """A place in a unit, which only the source understands. None is its start."""
+HEARTBEAT_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Segment(Message):
+    """The start of a file in a checkpoint's folder. What follows `size` was never saved."""
+
+    name: str
+    size: int
+
+
+@dataclass(frozen=True)
+class Watch(Message):
+    """Note each record as a user's function takes it, as one seems to kill its worker."""
+
+    accused: int = 0
+    """The record that the last worker died on. Raise an error on meeting it."""
+    fate: str = ""
+    """Of that worker."""
 
 
 # From the JobTracker
+
+
+@dataclass(frozen=True)
+class Reduce(Message):
+    """A worker's part in a job's reduce side."""
+
+    program: bytes
+    partitions: dict[int, tuple[Segment, ...]]
+    """Each with the commits to restore."""
+    checkpoint_folder: str | None
+    retries: int
+    watch: Watch | None
 
 
 @dataclass(frozen=True)
@@ -17,9 +48,7 @@ class StartJob(Message):
     job: int
     epoch: int
     map_program: bytes | None
-    reduce_program: bytes | None
-    partitions: tuple[int, ...]
-    """Those that this worker reduces."""
+    reduce: Reduce | None
     reducers: tuple[str, ...]
     """The address of every partition's reducer."""
     blocking: bool
@@ -29,15 +58,28 @@ class StartJob(Message):
 class RunAttempt(Message):
     attempt: Attempt
     position: Position
+    watch: Watch | None = None
+
+
+@dataclass(frozen=True)
+class Abandon(Message):
+    """Another attempt of the task has won."""
+
+    attempt: Attempt
 
 
 @dataclass(frozen=True)
 class Commit(Message):
-    """An entry of the commit log. `ends_unit` is false while the task's chain goes on."""
+    """An entry of the commit log."""
 
     attempt: Attempt
     share: float
-    ends_unit: bool
+    resume: Position = None
+    """Where the next task of the chain starts."""
+
+    @property
+    def ends_unit(self) -> bool:
+        return self.resume is None
 
 
 @dataclass(frozen=True)
@@ -50,8 +92,22 @@ class Extract(Message):
 
 
 @dataclass(frozen=True)
+class Save(Message):
+    """Make the commits before this message durable."""
+
+    job: int
+
+
+@dataclass(frozen=True)
 class EndJob(Message):
     job: int
+
+
+@dataclass(frozen=True)
+class Gone(Message):
+    """No reducer will listen at this address again."""
+
+    address: str
 
 
 # From a worker
@@ -65,38 +121,50 @@ class Hello(Message):
 
 
 @dataclass(frozen=True)
-class Ready(Message):
-    """The worker will keep this job's spills from now on."""
-
-    job: int
+class OfAttempt(Message):
+    attempt: Attempt
 
 
 @dataclass(frozen=True)
-class Continues(Message):
+class Continues(OfAttempt):
     """The attempt has read its input, so the next task of its chain can start."""
 
-    attempt: Attempt
     position: Position
 
 
 @dataclass(frozen=True)
-class Mapped(Message):
-    """The task thread is free, though spills may still wait for a reducer."""
-
-    attempt: Attempt
+class Mapped(OfAttempt):
+    """The task thread is free of it, however it ended. Spills may still wait for a reducer."""
 
 
 @dataclass(frozen=True)
-class Delivered(Message):
+class Delivered(OfAttempt):
     """Every spill of the attempt is acknowledged, so it may commit."""
 
-    commit: Commit
+    share: float
+    resume: Position
     counters: dict[str, int]
 
 
 @dataclass(frozen=True)
-class Extracted(Message):
+class AttemptFailed(OfAttempt):
+    error: bytes
+    may_pass: bool
+
+
+@dataclass(frozen=True)
+class OfEpoch(Message):
     job: int
+    epoch: int
+
+
+@dataclass(frozen=True)
+class Ready(OfEpoch):
+    """The worker will keep this job's spills from now on."""
+
+
+@dataclass(frozen=True)
+class Extracted(OfEpoch):
     cut: int
     partition: int
     result: bytes
@@ -105,6 +173,13 @@ class Extracted(Message):
 
 
 @dataclass(frozen=True)
-class Failed(Message):
-    job: int
+class Saved(OfEpoch):
+    partition: int
+    segments: tuple[Segment, ...]
+
+
+@dataclass(frozen=True)
+class Failed(OfEpoch):
     error: bytes
+    needs_rollback: bool
+    """Whether the job can go on, once its reducers have returned to the last checkpoint."""

@@ -46,15 +46,20 @@ class Reducer(Protocol):
         """Called for every commit in the log's order, even one with no spill for this partition."""
 
     def extract(self, final: bool) -> object:
-        """The result so far. Unless it is final, this must leave later results unchanged."""
+        """The result so far. Unless it is final, this must leave later results unchanged.
+
+        So must one that fails in a user's function, as it will be tried again.
+        """
 
 
 @dataclass(frozen=True)
 class MapProgram:
     source: Source
-    step: Callable[[Any], MapOutput | None]
+    step: Callable[[Any], Iterable[MapOutput]]
     shuffle: Shuffle
     buffer_bytes: int
+    credit_bytes: int
+    """What one worker may have unacknowledged, shared between the partitions."""
 
 
 ReduceProgram = Callable[[int, Store], Reducer]

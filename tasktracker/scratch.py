@@ -8,7 +8,10 @@ import tempfile
 import uuid
 from pathlib import Path
 
+from spill.errors import writing_scratch
+
 _PREFIX = "hop-run-"
+_ON_DISK = Path("/var/tmp")
 _MAX_SOCKET_FOLDER = 80  # an ipc path holds about 100 bytes
 
 
@@ -16,8 +19,11 @@ class Scratch:
     """Its owner holds a lock on the folder, which is how a sweep knows that it is in use."""
 
     def __init__(self) -> None:
-        _sweep()
-        self.path, self._lock = _make_locked_folder()
+        root = _root()
+        for folder in root.glob(f"{_PREFIX}*"):
+            remove_if_abandoned(folder)
+        with writing_scratch(root):
+            self.path, self._lock = _make_locked_folder(root)
         self.sockets = self.path
         if len(bytes(self.path)) > _MAX_SOCKET_FOLDER:
             self.sockets = self.adopt(Path("/tmp", f"hop-sockets-{uuid.uuid4().hex}"))
@@ -40,23 +46,32 @@ def remove(scratch: Path) -> None:
     shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _make_locked_folder() -> tuple[Path, int]:
+def remove_if_abandoned(scratch: Path) -> None:
+    with contextlib.suppress(OSError):  # in use, someone else's, or just removed
+        lock = os.open(scratch, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            status = os.fstat(lock)
+            # Links in a folder that others can write could point at anything of ours.
+            if status.st_uid == os.getuid() and not status.st_mode & 0o077:
+                remove(scratch)
+        finally:
+            os.close(lock)
+
+
+def _root() -> Path:
+    """The temporary folder, unless nobody chose it and it is memory, which is no place to spill."""
+    usual = Path(tempfile.gettempdir())
+    with contextlib.suppress(OSError):
+        is_memory = f" {usual} tmpfs " in Path("/proc/mounts").read_text()
+        if is_memory and "TMPDIR" not in os.environ and os.access(_ON_DISK, os.W_OK):
+            return _ON_DISK
+    return usual
+
+
+def _make_locked_folder(root: Path) -> tuple[Path, int]:
     # It takes its name only when locked, or another run's sweep could remove it first.
-    made = Path(tempfile.mkdtemp(prefix="hop-new-"))
+    made = Path(tempfile.mkdtemp(prefix="hop-new-", dir=root))
     lock = os.open(made, os.O_RDONLY)
     fcntl.flock(lock, fcntl.LOCK_EX)
     return made.rename(made.with_name(_PREFIX + uuid.uuid4().hex[:12])), lock
-
-
-def _sweep() -> None:
-    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
-        with contextlib.suppress(OSError):  # in use, someone else's, or just removed
-            lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                status = os.fstat(lock)
-                # Links in a folder that others can write could point at anything of ours.
-                if status.st_uid == os.getuid() and not status.st_mode & 0o077:
-                    remove(folder)
-            finally:
-                os.close(lock)

@@ -111,14 +111,18 @@ class _ValuePickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _token(cls: type) -> bytes:
-    token, _code = _references.setdefault(cls, (uuid.uuid4().bytes, None))
+    fresh = uuid.uuid4().bytes + f"{cls.__module__}.{cls.__qualname__}".encode()
+    token, _code = _references.setdefault(cls, (fresh, None))
     _classes[token] = cls
     return token
 
 
 def _find_class(token: bytes, code: bytes | None) -> type:
-    if (cls := _classes.get(token)) is None:
-        assert code is not None, "the program that holds this class was never unpacked"
-        _classes[token] = cls = pickle.loads(code)
-        _references[cls] = (token, code)
+    if (cls := _classes.get(token)) is not None:
+        return cls
+    if code is None:  # the value comes from a checkpoint, so from an earlier run of this program
+        *_older, cls = (each for name, each in _classes.items() if name[16:] == token[16:])
+    else:
+        _references[cls := pickle.loads(code)] = (token, code)
+    _classes[token] = cls
     return cls

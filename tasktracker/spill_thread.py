@@ -2,11 +2,11 @@
 
 import threading
 import time
-from collections import Counter
 from dataclasses import dataclass, replace
 
 import zmq
 
+from spill.errors import DamagedSpill
 from spill.files import size_of
 from spill.names import Attempt, SpillName
 from spill.outbox import Outbox
@@ -14,11 +14,9 @@ from spill.push import Ack, Sender
 from spill.sockets import Context, Mailbox
 from spill.store import Store
 from tasktracker.job import Job
-from tasktracker.messages import Delivered
+from tasktracker.messages import Delivered, Gone
 from tasktracker.protocols import MapOutput
 
-CREDIT_BYTES = 64 << 20
-"""What one worker may have unacknowledged for one job, shared between the partitions."""
 _BUFFERS = 2
 _TICK_MS = 500
 
@@ -37,7 +35,7 @@ class SpillThread(threading.Thread):
     def __init__(self, context: Context, store: Store) -> None:
         super().__init__(name="hop-spill", daemon=True)
         self._zmq, self._store = context, store
-        self._mailbox = Mailbox[_Buffer | None]()
+        self._mailbox = Mailbox[_Buffer | Gone | None]()
         self._room = threading.Semaphore(_BUFFERS)
 
     def spill(
@@ -46,6 +44,9 @@ class SpillThread(threading.Thread):
         """Hand over a buffer. With an attempt's last comes what to report once all are in."""
         self._room.acquire()
         self._mailbox.put(_Buffer(job, attempt, batches, then))
+
+    def forget(self, reducer: Gone) -> None:
+        self._mailbox.put(reducer)
 
     def stop(self) -> None:
         self._mailbox.put(None)
@@ -62,26 +63,38 @@ class SpillThread(threading.Thread):
             self._mailbox.close()
 
     def _serve(self, poller: zmq.Poller, sender: Sender) -> None:
-        pushes: dict[int, _Push] = {}
+        pushes: dict[tuple[int, int], _Push] = {}
         while True:
             poller.poll(_TICK_MS if pushes else None)
             for buffer in self._mailbox.drain():
                 if buffer is None:
                     return
-                job = buffer.job
-                if job.start.job not in pushes:
-                    pushes[job.start.job] = _Push(job, self._store, sender)
-                if not job.ended:
-                    with job.guarded():
-                        pushes[job.start.job].add(buffer)
+                if isinstance(buffer, Gone):
+                    sender.hang_up(buffer.address)
+                    continue
+                job, attempt = buffer.job, buffer.attempt
+                if job.wants(attempt):
+                    if (attempt.job, attempt.epoch) not in pushes:
+                        pushes[attempt.job, attempt.epoch] = _Push(job, self._store, sender)
+                    with job.guarded(attempt):
+                        pushes[attempt.job, attempt.epoch].add(buffer)
+                del buffer
                 self._room.release()
             for ack in sender.acks():
-                if push := pushes.get(ack.name.attempt.job):
+                if push := pushes.get((ack.name.attempt.job, ack.name.attempt.epoch)):
                     push.acknowledge(ack)
-            pushes = {number: push for number, push in pushes.items() if not push.job.ended}
+            pushes = {name: push for name, push in pushes.items() if not push.job.ended}
             for push in pushes.values():
-                with push.job.guarded():
-                    push.advance()
+                push.advance()
+
+
+@dataclass
+class _Account:
+    """Of an attempt that is not yet delivered."""
+
+    spills: int = 0
+    bytes_sent: int = 0
+    report: Delivered | None = None
 
 
 class _Push:
@@ -90,23 +103,21 @@ class _Push:
     def __init__(self, job: Job, store: Store, sender: Sender) -> None:
         self.job = job
         self._store, self._sender = store, sender
-        self._outbox = Outbox(CREDIT_BYTES // len(job.start.reducers), job.start.blocking)
-        self._sequence: Counter[Attempt] = Counter()
-        self._bytes: Counter[Attempt] = Counter()
-        self._reports: dict[Attempt, Delivered] = {}
+        credit = max(1, job.map_program.credit_bytes // len(job.start.reducers))
+        self._outbox = Outbox(credit, job.start.blocking)
+        self._accounts: dict[Attempt, _Account] = {}
 
     def add(self, buffer: _Buffer) -> None:
-        attempt = buffer.attempt
+        attempt, shuffle = buffer.attempt, self.job.map_program.shuffle
+        account = self._accounts.setdefault(attempt, _Account())
         if buffer.batches:
-            number = self._sequence[attempt]
-            self._sequence[attempt] += 1
-            for partition, blocks in self.job.map_program.shuffle.split(
-                attempt.task, buffer.batches
-            ):
+            number = account.spills
+            account.spills += 1
+            for partition, blocks in shuffle.split(attempt.task, buffer.batches):
                 file = self._store.put(blocks)
                 self._outbox.add(SpillName(attempt, number, number, partition), file)
         if buffer.then:
-            self._reports[attempt] = buffer.then
+            account.report = buffer.then
             self._outbox.seal(attempt)
         self._send()
 
@@ -116,19 +127,29 @@ class _Push:
     def advance(self) -> None:
         self._send()
         while backlog := self._outbox.backlog():
-            blocks = self.job.map_program.shuffle.merge([file for _name, file in backlog])
-            self._outbox.merged(backlog, self._store.put(blocks))
+            with self.job.guarded(backlog[0][0].attempt):
+                blocks = self.job.map_program.shuffle.merge([file for _name, file in backlog])
+                self._outbox.merged(backlog, self._store.put(blocks))
             self._send()
-        for attempt in self._outbox.take_delivered():
-            report = self._reports.pop(attempt)
-            counters = report.counters | {
+        for attempt in filter(self.job.wants, self._outbox.take_delivered()):
+            account = self._accounts.pop(attempt)
+            assert account.report
+            counters = account.report.counters | {
                 "hop.tasks": 1,
-                "hop.spills": self._sequence.pop(attempt, 0),
-                "hop.shuffled_bytes": self._bytes.pop(attempt, 0),
+                "hop.spills": account.spills,
+                "hop.shuffled_bytes": account.bytes_sent,
             }
-            self.job.report(replace(report, counters=counters))
+            self.job.report(replace(account.report, counters=counters))
 
     def _send(self) -> None:
+        for attempt in [each for each in self._accounts if not self.job.wants(each)]:
+            self._outbox.abandon(attempt)
+            del self._accounts[attempt]
         for name, file in self._outbox.take_sendable(time.monotonic()):
-            self._sender.send(self.job.start.reducers[name.partition], name, file)
-            self._bytes[name.attempt] += size_of(file)
+            try:
+                self._sender.send(self.job.start.reducers[name.partition], name, file)
+            except DamagedSpill as damage:
+                self._outbox.acknowledge(name, size_of(file))
+                self.job.fail(name.attempt, damage)
+            if account := self._accounts.get(name.attempt):
+                account.bytes_sent += size_of(file)

@@ -3,30 +3,54 @@
 import contextlib
 import queue
 import threading
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import zmq
 
 from spill import wire
+from spill.channel import Channel, Packet
 from spill.ledger import Ledger
 from spill.names import SpillName
 from spill.push import Receiver
 from spill.sockets import Context, Mailbox, open_socket, waiting_messages
 from spill.store import Store
+from tasktracker.clues import Clue
 from tasktracker.context import resources
 from tasktracker.job import Cancelled, Job
 from tasktracker.map_task import run_map_task
-from tasktracker.messages import Commit, EndJob, Extract, Hello, Ready, RunAttempt, StartJob
+from tasktracker.messages import (
+    HEARTBEAT_SECONDS,
+    Abandon,
+    Commit,
+    EndJob,
+    Extract,
+    Gone,
+    Hello,
+    Ready,
+    RunAttempt,
+    Save,
+    StartJob,
+)
 from tasktracker.reduce_task import ReduceTask
 from tasktracker.shipping import Courier
 from tasktracker.spill_thread import SpillThread
 
-STORE_BYTES = 128 << 20
-"""Spills that a worker keeps in memory. The rest wait on disk."""
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What a pool provides for a worker."""
+
+    jobtracker: str
+    context: Context
+    store: Store
+    courier: Courier
+    clue: Clue = field(default_factory=Clue)
+    interrupt: Callable[[], None] = lambda: None
+    """Asks that `leave_unwanted_work` be called on the task thread."""
 
 
 @dataclass(frozen=True)
@@ -38,18 +62,8 @@ class _Reducing:
 class TaskTracker:
     """Whoever calls `work` is the task thread, and runs the user's functions."""
 
-    def __init__(
-        self,
-        name: str,
-        hello: Hello,
-        jobtracker: str,
-        context: Context,
-        folder: Path,
-        courier: Courier,
-        on_end: Callable[[], None] = lambda: None,
-    ) -> None:
-        self._courier, self._on_end = courier, on_end
-        self._store = Store(folder, STORE_BYTES)
+    def __init__(self, name: str, hello: Hello, surroundings: Surroundings) -> None:
+        self._around = around = surroundings
         self._resources: dict[str, Any] = {}
         self._jobs: dict[int, Job] = {}
         self._reducing: dict[int, _Reducing] = {}
@@ -58,15 +72,16 @@ class TaskTracker:
         self._reports = Mailbox[wire.Message | None]()
         self._reports.put(hello)
 
-        self._poller = zmq.Poller()
-        self._control = open_socket(context, zmq.DEALER)
+        self._channel = Channel()
+        self._poller = poller = zmq.Poller()
+        self._control = open_socket(around.context, zmq.DEALER)
         self._control.identity = name.encode()
-        self._control.connect(jobtracker)
-        self._poller.register(self._control, zmq.POLLIN)
-        self._poller.register(self._reports.fileno(), zmq.POLLIN)
-        self._receiver = Receiver(context, self._poller, hello.address) if hello.address else None
+        self._control.connect(around.jobtracker)
+        poller.register(self._control, zmq.POLLIN)
+        poller.register(self._reports.fileno(), zmq.POLLIN)
+        self._receiver = Receiver(around.context, poller, hello.address) if hello.address else None
 
-        self._spill_thread = SpillThread(context, self._store)
+        self._spill_thread = SpillThread(around.context, around.store)
         self._control_thread = threading.Thread(target=self._route, name="hop-control", daemon=True)
         self._spill_thread.start()
         self._control_thread.start()
@@ -74,22 +89,19 @@ class TaskTracker:
     def work(self, timeout: float | None = None) -> None:
         """Do one piece of work, if any comes in time."""
         try:
-            job, action = self._work.get(timeout=timeout)
+            self._running, action = self._work.get(timeout=timeout)
         except queue.Empty:
             return
-        if not job.ended:
-            self._running = job
-            token = resources.set(self._resources)
-            try:
-                with job.guarded():
-                    action()
-            finally:
-                resources.reset(token)
-                self._running = None
+        token = resources.set(self._resources)
+        try:
+            action()
+        finally:
+            resources.reset(token)
+            self._running = None
 
-    def abandon_ended_work(self) -> None:
-        """For a signal handler on the task thread: leave a user's function whose job has ended."""
-        if self._running and self._running.ended and self._running.interruptible:
+    def leave_unwanted_work(self) -> None:
+        """For a signal handler on the task thread."""
+        if self._running and self._running.is_wasting_time:
             raise Cancelled
 
     def stop(self) -> None:
@@ -102,48 +114,78 @@ class TaskTracker:
             for thing in (self._control, self._reports, self._receiver):
                 if thing:
                     stack.callback(thing.close)
+            next_beat = time.monotonic() + HEARTBEAT_SECONDS
             while True:
-                self._poller.poll()
+                self._poller.poll(max(1, int(1000 * (next_beat - time.monotonic()))))
                 for report in self._reports.drain():
                     if report is None:
                         return
-                    self._control.send(wire.encode(report))
+                    self._send(self._channel.send(report))
                 for (data,) in waiting_messages(self._control):
-                    self._obey(wire.decode(data))
+                    self._receive(wire.decode(data))
                 if self._receiver:
                     self._receiver.receive(self._keep)
+                if time.monotonic() >= next_beat:
+                    self._send(self._channel.beat())
+                    next_beat = time.monotonic() + HEARTBEAT_SECONDS
+
+    def _send(self, packet: Packet) -> None:
+        self._control.send(wire.encode(packet))
+
+    def _receive(self, packet: Packet) -> None:
+        messages, lost = self._channel.receive(packet)
+        for each in lost:
+            self._send(each)
+        for message in messages:
+            self._obey(message)
 
     def _obey(self, message: wire.Message) -> None:
         match message:
             case StartJob():
                 self._start(message)
             case RunAttempt(attempt):
-                job = self._jobs[attempt.job]
-                self._work.put((job, partial(run_map_task, job, message, self._spill_thread)))
+                job, clue = self._jobs[attempt.job], self._around.clue
+                self._work.put((job, partial(run_map_task, job, message, self._spill_thread, clue)))
             case Commit(attempt):
                 reducing = self._reducing[attempt.job]
                 spills = reducing.ledger.commit(attempt)
-                self._work.put(
-                    (self._jobs[attempt.job], partial(reducing.task.fold, message, spills))
-                )
+                self._reduce(attempt.job, partial(reducing.task.fold, message, spills))
             case Extract(number):
-                task = self._reducing[number].task
-                self._work.put((self._jobs[number], partial(task.extract, message)))
+                self._reduce(number, partial(self._reducing[number].task.extract, message))
+            case Save(number):
+                self._reduce(number, self._reducing[number].task.save)
+            case Abandon(attempt):
+                self._jobs[attempt.job].abandoned.add(attempt)
             case EndJob(number):
                 self._reducing.pop(number, None)
-                job = self._jobs.pop(number)
-                job.ended = True
-                if job.interruptible:
-                    self._on_end()
+                self._jobs.pop(number).ended = True
+            case Gone():
+                self._spill_thread.forget(message)
+        running = self._running
+        if isinstance(message, Abandon | EndJob) and running and running.is_wasting_time:
+            self._around.interrupt()
 
     def _start(self, start: StartJob) -> None:
-        self._jobs[start.job] = job = Job(start, self._courier, self._reports.put)
-        if start.partitions:
-            self._reducing[start.job] = _Reducing(Ledger(start.epoch), ReduceTask(job, self._store))
-            self._reports.put(Ready(start.job))
+        around = self._around
+        self._jobs[start.job] = job = Job(start, around.courier, self._reports.put)
+        if start.reduce:
+            task = ReduceTask(job, start.reduce, around.store, around.clue)
+            self._reducing[start.job] = _Reducing(Ledger(start.epoch), task)
+            self._reduce(start.job, task.open)
+            self._reports.put(Ready(start.job, start.epoch))
+
+    def _reduce(self, number: int, action: Callable[[], None]) -> None:
+        job = self._jobs[number]
+
+        def unless_ended() -> None:
+            if not job.ended:
+                with job.guarded():
+                    action()
+
+        self._work.put((job, unless_ended))
 
     def _keep(self, name: SpillName, blocks: list[bytes]) -> None:
         reducing = self._reducing.get(name.attempt.job)
         if reducing and reducing.ledger.wants(name):
             with self._jobs[name.attempt.job].guarded():
-                reducing.ledger.add(name, self._store.put(blocks))
+                reducing.ledger.add(name, self._around.store.put(blocks))

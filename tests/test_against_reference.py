@@ -9,7 +9,8 @@ import pytest
 from reference import column, count_words, lines_of, top, word_counts
 
 import hop
-from hop import engine, planner
+from hop import planner
+from hop.memory import Memory
 from hop.sources import layout
 
 PIECES = ["a", "b", "the", "é", "日本", "\u2029", " ", " ", "\t", "\n", "\n", "\r\n", "\r", "\0"]
@@ -49,7 +50,7 @@ class Case:
 def case(request, save, monkeypatch):
     if request.param % 2:  # take the paths of large inputs: kernels, and many spills to a task
         monkeypatch.setattr(planner, "SMALL_INPUT", 0)
-        monkeypatch.setattr(engine, "BUFFER_BYTES", 1)
+        monkeypatch.setattr(Memory, "buffer", 1)
         monkeypatch.setattr(layout, "BATCH_BYTES", 8)
     return Case(request.param, save)
 

@@ -2,7 +2,7 @@ import os
 import signal
 
 import hop
-from hop import engine
+from hop.memory import Memory
 from hop.sources import layout
 
 
@@ -12,10 +12,10 @@ def add(key, values):
 
 def test_maps_go_on_while_the_reducer_is_stopped(save, tmp_path, monkeypatch):
     """The reducer is stopped from the first record to the last, and gets merged spills after."""
-    monkeypatch.setattr(engine, "BUFFER_BYTES", 1)
+    monkeypatch.setattr(Memory, "buffer", 1)
     path = save("".join(f"{n:01023}\n" for n in range(3 * layout.BATCH_BYTES // 256)))
     last = path.stat().st_size // 1024 - 1
-    with hop.Session(workers=1):
+    with hop.Session(workers=1, memory="4GB", worker_timeout=100):
         finder = hop.from_items([0]).map_reduce(lambda _: [(0, 0)], lambda k, _: [(k, os.getpid())])
         ((_key, reducer),) = finder.run().rows()
 

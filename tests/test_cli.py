@@ -197,7 +197,9 @@ class TestNothingIsLeftBehind:
     def test_when_the_launcher_is_killed(self, shell, running):
         parent, family = running
         psutil.Process(parent.pid).children()[0].kill()
-        assert parent.wait() == 1
+        eventually(lambda: not alive(family) and len(psutil.Process(parent.pid).children(True)) > 3)
+        family += psutil.Process(parent.pid).children(recursive=True)
+        parent.kill()
         eventually(lambda: not alive(family) and not self.litter(shell))
 
     def test_the_next_run_sweeps_up_after_everything_was_killed(self, shell, running):

@@ -185,3 +185,11 @@ def test_plans_share_a_session_at_the_same_time():
 def test_mistakes_are_refused_before_any_work(build, message):
     with pytest.raises(hop.HopError, match=message):
         build(hop.from_items(ROWS))
+
+
+def test_a_series_in_is_in_is_a_set_and_not_a_column():
+    wanted = pl.Series([2, 3]).implode()
+    plan = hop.from_items(range(5)).filter(~pl.col("value").is_in(wanted))
+    assert plan.run().rows() == [(0,), (1,), (4,)]
+    with pytest.raises(hop.HopError, match="looks at other rows"):
+        plan.filter(pl.col("value").is_in(pl.col("value").implode()))

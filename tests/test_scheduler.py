@@ -5,11 +5,25 @@ from dataclasses import replace
 import pytest
 
 from jobtracker.cuts import ALLOWANCE
-from jobtracker.events import Cadence, Cancel, Cut, Heard, JobSpec, Report, Send, Submit, Tick
-from jobtracker.job import LOOK_AHEAD
+from jobtracker.events import (
+    Alive,
+    Cadence,
+    Cancel,
+    Cut,
+    Heard,
+    JobSpec,
+    Kill,
+    Report,
+    Send,
+    Submit,
+    Suspect,
+    Tick,
+)
 from jobtracker.scheduler import Scheduler
+from jobtracker.tasks import LOOK_AHEAD
 from spill.names import Task
 from tasktracker.messages import (
+    Abandon,
     Commit,
     Continues,
     Delivered,
@@ -27,7 +41,7 @@ class Cluster:
     """Two mappers and two reducers, which do as the test says."""
 
     def __init__(self, units, **spec):
-        self.scheduler, self.units = Scheduler(mappers=2, reducers=2), units
+        self.scheduler, self.units = Scheduler(mappers=2, reducers=2, timeout=100), units
         self.commands, self.now = [], 0.0
         for name in ("m0", "m1"):
             self.hear(name, Hello(maps=True, address=None))
@@ -36,7 +50,7 @@ class Cluster:
             self.hear(name, Hello(maps=False, address=name))
         assert not self.attempts()
         for name in ("r0", "r1"):
-            self.hear(name, Ready(0))
+            self.hear(name, Ready(0, 0))
 
     def handle(self, event):
         self.commands += self.scheduler.handle(event, self.now)
@@ -51,15 +65,18 @@ class Cluster:
     def attempts(self):
         return {run.attempt.task: (worker, run.attempt) for worker, run in self.sent(RunAttempt)}
 
-    def finish(self, unit, link=0, ends_unit=True, number=0):
-        worker, attempt = self.attempts()[Task(unit, link)]
-        attempt = replace(attempt, number=number)
+    def finish(self, unit, link=0, resume=None, number=0):
+        ((worker, attempt),) = (
+            (worker, run.attempt)
+            for worker, run in self.sent(RunAttempt)
+            if (run.attempt.task, run.attempt.number) == (Task(unit, link), number)
+        )
         self.hear(worker, Mapped(attempt))
-        self.hear(worker, Delivered(Commit(attempt, 1 / self.units, ends_unit), {"rows": 1}))
+        self.hear(worker, Delivered(attempt, 1 / self.units, resume, {"rows": 1}))
 
     def answer(self, cut, seconds=0.0):
         for partition in (0, 1):
-            self.hear(f"r{partition}", Extracted(0, cut, partition, b"", {}, seconds))
+            self.hear(f"r{partition}", Extracted(0, 0, cut, partition, b"", {}, seconds))
 
     def log(self):
         """What the reducers were told, which must be the same for both."""
@@ -85,10 +102,37 @@ def test_commits_are_in_task_order_and_cuts_fall_on_shares():
 
 
 def test_the_first_attempt_delivered_wins():
-    cluster = Cluster(8)
-    for unit, number in [(1, 1), (1, 0), (0, 0), (0, 1)]:
-        cluster.finish(unit, number=number)
+    cluster = Cluster(2)
+    cluster.finish(0)
+    cluster.now = 1.0
+    cluster.handle(Tick())
+    for number in (1, 0):
+        cluster.finish(1, number=number)
     assert [commit.attempt.number for _worker, commit in cluster.sent(Commit)[::2]] == [0, 1]
+    assert [(worker, order.attempt.number) for worker, order in cluster.sent(Abandon)] == [
+        ("m1", 0)
+    ]
+
+
+def test_a_suspect_gets_backups_and_no_more_work():
+    cluster = Cluster(100)
+    theirs = [task for task, (worker, _attempt) in cluster.attempts().items() if worker == "m1"]
+    cluster.handle(Suspect("m1"))
+    earlier = len(cluster.sent(RunAttempt))
+    for unit in (0, 2, 1):
+        cluster.finish(unit)
+    later = [(worker, run.attempt.task) for worker, run in cluster.sent(RunAttempt)[earlier:]]
+    assert later == [("m0", task) for task in theirs]
+
+
+def test_only_a_silent_worker_is_killed():
+    cluster = Cluster(8)
+    cluster.now = 99.0
+    for name in ("m0", "r0", "r1"):
+        cluster.handle(Alive(name))
+    cluster.now = 101.0
+    cluster.handle(Tick())
+    assert [command for command in cluster.commands if isinstance(command, Kill)] == [Kill("m1")]
 
 
 def test_a_straggler_bounds_the_look_ahead():
@@ -133,7 +177,7 @@ def test_a_chain_stays_with_its_reader_and_commits_link_by_link():
     )
     cluster.finish(1, link=1)
     assert cluster.log() == []
-    cluster.finish(1, link=0, ends_unit=False)
+    cluster.finish(1, link=0, resume=(99,))
     assert cluster.log() == [1, 1]
 
 

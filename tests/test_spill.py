@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 import pytest
 
-from spill import blocks, line_runs
+from spill import line_runs
 from spill.frame_runs import FrameRuns
 from spill.ledger import Ledger
 from spill.line_runs import LineRuns
@@ -35,7 +35,7 @@ def contents(files):
 
 def test_the_store_overflows_to_disk_and_forgets(store, tmp_path):
     file = store.put([b"a" * 600, b"b" * 600, b"c" * 600])
-    assert [path.stat().st_size for path in tmp_path.iterdir()] == [1200]
+    assert [path.stat().st_size for path in tmp_path.iterdir()] == [2 * (12 + 600)]
     assert contents([file]) == b"a" * 600 + b"b" * 600 + b"c" * 600
     del file
     assert store.put([b"d" * 1000])
@@ -110,13 +110,13 @@ def awkward_strings(draw, count):
 @pytest.mark.parametrize("kernel", [False, True])
 @pytest.mark.parametrize("seed", range(4))
 def test_frame_runs_merge_stably(store, monkeypatch, seed, kernel):
-    monkeypatch.setattr(blocks.slices, "__defaults__", (2000,))
+    monkeypatch.setattr(FrameRuns, "block_bytes", 2000)
     draw = random.Random(seed)
     keys = awkward_strings(draw, 3000) + [b"hot"] * 3000
     draw.shuffle(keys)
     rows = pl.DataFrame({"key": keys}).with_row_index()
     order = Order(lambda batch: batch[["key"]], kernel=load_kernel(SORT_KERNEL) if kernel else None)
-    runs = FrameRuns(order, fan_in=4)
+    runs = FrameRuns(order, memory=64_000)
     tree = MergeTree(runs, store)
     for batch in rows.iter_slices(draw.randint(100, 900)):
         tree.add(store.put(runs.write([order.sort(batch)])))
@@ -129,8 +129,7 @@ def test_frame_runs_merge_stably(store, monkeypatch, seed, kernel):
 def test_line_runs_merge(store, monkeypatch, seed):
     monkeypatch.setattr(line_runs, "BLOCK_BYTES", 300)
     monkeypatch.setattr(line_runs, "_TEXT_BYTES", 500)
-    monkeypatch.setattr(LineRuns, "fan_in", 5)
-    draw, runs, lines = random.Random(seed), LineRuns.load(), []
+    draw, runs, lines = random.Random(seed), replace(LineRuns.load(), fan_in=5), []
     splitters = sorted(awkward_strings(draw, 2))
     trees = [MergeTree(runs, store) for _ in range(3)]
     for _ in range(draw.randint(1, 40)):

@@ -11,6 +11,7 @@ from hop.aggregates.formula import Estimand, Formula
 from hop.aggregates.parts import ROWS, Greatest, Least, Part
 from hop.columns import OBJECT, concat, key_bytes
 from hop.expressions import planning, select
+from spill.partition import hash_keys
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,11 @@ class Aggregation:
         needed = [part for formula in self.formulas.values() for part in formula.parts]
         extra = [ROWS] if self.counts_rows or not needed else []
         return list({part.name: part for part in (*needed, *extra)}.values())
+
+    @cached_property
+    def state_names(self) -> list[str]:
+        merges = (each.meta.output_name() for part in self.parts for each in part.merge())
+        return [*self.key_names, *merges]
 
     @cached_property
     def estimands(self) -> dict[str, Estimand]:
@@ -70,6 +76,14 @@ class Aggregation:
         values = (formula.value.alias(name) for name, formula in self.formulas.items())
         results = select(states, [*map(pl.col, self.key_names), *values])
         return results.with_columns(_narrowed(results[name]) for name in self.formulas)
+
+    def hashes(self, states: pl.DataFrame, typed: bool, seed: int = 0) -> pl.Series:
+        """Of each row's key. Unless `typed`, other frames' keys may have other types."""
+        if not self.keys:
+            return pl.zeros(states.height, pl.UInt64, eager=True)
+        keys = states[self.key_names]
+        stand_ins = (key_bytes(key) for key in keys if not typed or key.dtype == OBJECT)
+        return hash_keys(keys.with_columns(stand_ins), seed)
 
     def of_no_rows(self, schema: pl.Schema | None) -> pl.DataFrame:
         """The states of an empty input: none, or one if there are no keys."""

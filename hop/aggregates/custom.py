@@ -63,7 +63,7 @@ class Custom(Part):
     """Polars gathers each group's values or states into a list, and Python does the rest."""
 
     aggregate: Aggregate[Any]
-    name: str = field(default_factory=lambda: f"hop.custom.{uuid.uuid4().hex}")
+    name: str = field(default_factory=lambda: f"hop.custom.{uuid.uuid4().hex}", compare=False)
 
     def start(self, dtype: pl.DataType) -> list[pl.Expr]:
         self.aggregate.check(dtype)

@@ -3,7 +3,16 @@
 import polars as pl
 
 from hop.aggregates.formula import Estimand, Formula
-from hop.aggregates.parts import ROWS, Distinct, Greatest, Least, Present, Spread, Total, Values
+from hop.aggregates.parts import (
+    ROWS,
+    DistinctCount,
+    Greatest,
+    Least,
+    Present,
+    Quantile,
+    Spread,
+    Total,
+)
 from hop.aggregates.sketches import DistinctSketch, QuantileSketch
 from hop.errors import check_count, check_share
 from hop.expressions import Column, one_expression
@@ -53,8 +62,8 @@ def count_distinct(column: Column, *, error: float | None = None) -> Formula:
     """Exact, unless `error` allows a sketch that is within that share 95% of the time."""
     if error is not None:
         return DistinctSketch(column, error).formula()
-    part = Distinct(one_expression("count_distinct", column))
-    return Formula((part,), part.state.list.len().cast(pl.Int64))
+    part = DistinctCount(one_expression("count_distinct", column))
+    return Formula((part.source, part), part.state)
 
 
 def quantile(column: Column, q: float, *, error: float | None = None) -> Formula:
@@ -62,8 +71,8 @@ def quantile(column: Column, q: float, *, error: float | None = None) -> Formula
     check_share("q", q, 0, 1)
     if error is not None:
         return QuantileSketch(column, q, error).formula()
-    part = Values(one_expression("quantile", column))
-    return Formula((part,), part.state.list.agg(pl.element().quantile(q, "linear")))
+    part = Quantile(one_expression("quantile", column), q)
+    return Formula((part.source, part), part.state)
 
 
 def median(column: Column, *, error: float | None = None) -> Formula:

@@ -2,6 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -128,7 +129,11 @@ class Spread(Part):
         return [count.alias(f"{name}.count"), mean.alias(f"{name}.mean"), spread.alias(name)]
 
 
-class Values(Part):
+class Holistic(Part):
+    """A list that grows with its group. A `Summary` reads it."""
+
+
+class Values(Holistic):
     """Every value but the nulls."""
 
     def start(self, dtype: pl.DataType) -> list[pl.Expr]:
@@ -139,7 +144,7 @@ class Values(Part):
         return [self.state.explode(empty_as_null=False).implode()]
 
 
-class Distinct(Part):
+class Distinct(Holistic):
     def start(self, dtype: pl.DataType) -> list[pl.Expr]:
         values = self.state.cast(pl.String) if dtype in (pl.Categorical, pl.Null) else self.state
         return [values.drop_nulls().unique().implode()]
@@ -149,3 +154,71 @@ class Distinct(Part):
 
     def untyped(self, inputs: pl.Series) -> pl.Series:
         return key_bytes(inputs).set(inputs.is_null(), None)
+
+
+class Summary(Part):
+    """A value worked out from a holistic part, in memory or else from its values on disk."""
+
+    @property
+    @abstractmethod
+    def source(self) -> Holistic: ...
+
+    @abstractmethod
+    def of_list(self, values: pl.Expr) -> pl.Expr: ...
+
+    @abstractmethod
+    def of_sorted(self, chunks: Iterable[pl.Series], count: int) -> pl.Expr:
+        """The same, for one group. No chunk is empty."""
+
+    def start(self, dtype: pl.DataType) -> list[pl.Expr]:
+        return []
+
+    def merge(self) -> list[pl.Expr]:
+        return []
+
+    def extracted(self, frame: pl.DataFrame) -> pl.DataFrame:
+        if self.name in frame:
+            return frame
+        return frame.with_columns(self.of_list(self.source.state).alias(self.name))
+
+
+class DistinctCount(Summary):
+    @property
+    def source(self) -> Holistic:
+        return Distinct(self.input)
+
+    def of_list(self, values: pl.Expr) -> pl.Expr:
+        return values.list.len().cast(pl.Int64)
+
+    def of_sorted(self, chunks: Iterable[pl.Series], count: int) -> pl.Expr:
+        distinct, last = 0, None
+        for chunk in chunks:
+            distinct += chunk.n_unique() - (last is not None and last.equals(chunk[:1]))
+            last = chunk[-1:]
+        return pl.lit(distinct, pl.Int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Quantile(Summary):
+    q: float
+
+    @cached_property
+    def name(self) -> str:
+        return f"{self.source.name}.{self.q}"
+
+    @property
+    def source(self) -> Holistic:
+        return Values(self.input)
+
+    def of_list(self, values: pl.Expr) -> pl.Expr:
+        return values.list.agg(pl.element().quantile(self.q, "linear"))
+
+    def of_sorted(self, chunks: Iterable[pl.Series], count: int) -> pl.Expr:
+        skip, fraction = divmod(self.q * (count - 1), 1)
+        neighbours = pl.Series(dtype=pl.Float64)
+        for chunk in chunks:
+            neighbours.append(chunk.slice(max(0, int(skip)), 2 - len(neighbours)))
+            skip -= len(chunk)
+            if len(neighbours) == 2:
+                break
+        return pl.lit(neighbours.quantile(fraction, "linear"), pl.Float64)

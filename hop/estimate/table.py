@@ -33,7 +33,8 @@ class Estimates:
     def moments(self) -> Sequence[Moments]:
         return [Moments(*each) for each in self.aggregation.estimands.items()]
 
-    def table(self, states: pl.DataFrame, sample: Sample) -> pl.DataFrame:
+    def table(self, states: pl.DataFrame, sample: Sample, keys: int) -> pl.DataFrame:
+        """For some of a partition's states, of which there are at most so many `keys`."""
         seen = self.aggregation.results(states)
         columns = [states[ROWS.name].alias(GROUP_ROWS)] if self.aggregation.counts_rows else []
         names = self.aggregation.estimands
@@ -42,7 +43,7 @@ class Estimates:
             columns += _typed(observed.estimand, interval, seen[name])
             if self.ranking and self.ranking.column == name:
                 # The risk is shared between all the keys that are compared.
-                risk = (1 - self.confidence) / max(1, states.height * self.partitions)
+                risk = (1 - self.confidence) / max(1, keys * self.partitions)
                 interval = observed.interval(sample, 1 - risk)
                 columns += _reach(observed.estimand, interval, self.ranking)
         return seen.with_columns(columns)

@@ -29,7 +29,8 @@ def sql_plan(text: str, tables: Mapping[str, Any], options: Mapping[str, Any]) -
         raise HopError(f"sql takes the text of a query, of at most {_LONGEST_QUERY:,} characters")
     select = _parse(text)
     check_supported(select)
-    return source_of(select, tables, options).then(Deferred(partial(translate, select)))
+    query = Deferred("sql", text, partial(translate, select))
+    return source_of(select, tables, options).then(query)
 
 
 def _parse(text: str) -> exp.Select:

@@ -18,9 +18,9 @@ from hop.values import IMMUTABLE, detach
 from spill.blocks import slices
 from spill.frame_runs import FrameRuns
 from spill.store import Store
+from tasktracker.clues import watched
 
-_DECODED_BYTES = 1 << 20  # as Python objects this is several times more
-_OUTPUT_ROWS = 1 << 16
+_OUTPUT_ROWS = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -89,14 +89,15 @@ class ClassicReducer(Merger[pl.DataFrame]):
     ) -> None:
         super().__init__(runs, output, partition, store)
         self._job = job
+        self._chunk_bytes = 4 * runs.block_bytes  # as Python objects this is several times more
 
     def extract(self, final: bool) -> object:
-        batches = self._tree.read(consume=final)
-        chunks = (_decode(piece) for batch in batches for piece in slices(batch, _DECODED_BYTES))
+        batches = self._tree.read(consume=False)  # the reducer may fail, and be tried again
+        chunks = (_decode(piece) for batch in batches for piece in slices(batch, self._chunk_bytes))
         return self._output.deliver(self._reduce(_Groups(chunks)), self._partition, final)
 
     def _reduce(self, groups: _Groups) -> Iterator[pl.DataFrame]:
-        reducer, group_by = self._job.reducer, self._job.group_by
+        reducer, group_by = watched(self._job.reducer), self._job.group_by
         keys: list[Any] = []
         values: list[Any] = []
         for group, items in groups:
@@ -110,7 +111,7 @@ class ClassicReducer(Merger[pl.DataFrame]):
                         keys, values = [], []
             except USER_FAULTS as error:
                 explain_pair(error)
-                role = name_function("reducer", reducer)
+                role = name_function("reducer", self._job.reducer)
                 raise FunctionError.of(role, error, f"on the key {brief(group)}") from error
         yield _frame(keys, values)
 

@@ -7,7 +7,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, islice
 from operator import itemgetter
 from typing import Any
 
@@ -20,13 +20,15 @@ from hop.columns import to_column, to_values, unflatten
 from hop.errors import USER_FAULTS, FunctionError, StepFailed, brief, name_function
 from hop.keys import encode_key
 from hop.operations import MapReduce
-from hop.steps import Step, position
+from hop.python_steps import flattened, position
+from hop.steps import Step
 from hop.values import IMMUTABLE, detach
 from spill.errors import HopError
 from spill.files import SpillFile
 from spill.frame_runs import FrameRuns
 from spill.names import Task
 from spill.partition import by_number
+from tasktracker.clues import watched
 
 ORDER, GROUP, KEY, VALUES, ROUTE = "order", "group", "key", "values", "route"
 """Rows sort by ORDER. GROUP is there only with `group_by`, and KEY is null if ORDER spells it."""
@@ -62,35 +64,39 @@ class EmitPairs(Step):
     name = "map_reduce"
     calls_python = True
     job: MapReduce
+    most_pairs: int = 1 << 20
+    """Grouped at a time."""
 
     def __call__(self, batch: Batch) -> Batch:
-        groups = self._group(batch.records())
-        try:
-            return Frame(self._encode(list(groups), combine(self.job, groups.items())))
-        except HopError as error:
-            if origin := batch.origin(None):
-                error.args = (f"{error}\n(while reading {origin})",)
-            raise
+        return Frame(concat_pairs([piece.frame() for piece in self.pieces(batch)]))
 
-    def _group(self, records: Sequence[Any]) -> dict[Any, list[Any]]:
-        mapper, unread = self.job.mapper, iter(records)
+    def pieces(self, batch: Batch) -> Iterator[Batch]:
+        records = batch.records()
+        pairs = flattened(watched(self.job.mapper), unread := iter(records))
+        while groups := self._group(pairs, lambda: position(records, unread)):
+            try:
+                piece = self._encode(list(groups), combine(self.job, groups.items()))
+            except HopError as error:
+                if origin := batch.origin(None):
+                    error.args = (f"{error}\n(while reading {origin})",)
+                raise
+            del groups
+            yield Frame(piece)
+
+    def _group(self, pairs: Iterator[Any], row: Callable[[], int]) -> dict[Any, list[Any]]:
         groups: dict[Any, list[Any]] = defaultdict(list)
         safe = None  # the last immutable value, which is often the next one too
         try:
-            for record in unread:
-                if (pairs := mapper(record)) is None:
-                    continue
-                for key, value in pairs:
-                    if value is not safe:
-                        if type(value) in IMMUTABLE:
-                            safe = value
-                        else:
-                            value = detach(value)
-                    groups[key].append(value)
+            for key, value in islice(pairs, self.most_pairs):
+                if value is not safe:
+                    if type(value) in IMMUTABLE:
+                        safe = value
+                    else:
+                        value = detach(value)
+                groups[key].append(value)
         except USER_FAULTS as error:
             explain_pair(error)
-            role = name_function("mapper", mapper)
-            raise StepFailed(role, error, position(records, unread)) from None
+            raise StepFailed(name_function("mapper", self.job.mapper), error, row()) from None
         return groups
 
     def _encode(self, keys: list[Any], values: pl.Series) -> pl.DataFrame:
@@ -116,7 +122,7 @@ class EmitPairs(Step):
 
 def combine(job: MapReduce, groups: Iterable[tuple[Any, list[Any]]]) -> pl.Series:
     """The column of what the combiner makes of each key's values. One alone is left as it is."""
-    combiner = job.combiner
+    combiner = job.combiner and watched(job.combiner)
     items: list[Any] = []
     ends = []
     try:
@@ -131,7 +137,7 @@ def combine(job: MapReduce, groups: Iterable[tuple[Any, list[Any]]]) -> pl.Serie
             ends.append(len(items))
     except USER_FAULTS as error:
         explain_pair(error)
-        role = name_function("combiner", combiner)
+        role = name_function("combiner", job.combiner)
         raise FunctionError.of(role, error, f"on the key {brief(key)}") from error
     return unflatten(VALUES, items, ends)
 

@@ -61,9 +61,9 @@ class LinesByRange:
     splitters: Sequence[bytes]
 
     @staticmethod
-    def emit(batch: Batch) -> bytes:
+    def emit(batch: Batch) -> list[bytes]:
         assert isinstance(batch, Lines)
-        return batch.clean_text()
+        return [batch.clean_text()]
 
     def split(self, task: Task, batches: Sequence[bytes]) -> Iterable[tuple[int, list[bytes]]]:
         return self.runs.split(batches, self.splitters).items()
@@ -83,10 +83,14 @@ class Merger(Generic[Rows]):
         for run in spills:
             self._tree.add(run)
 
+    def _rows(self, final: bool) -> Iterator[Rows]:
+        """The runs are kept if a user's function, which may be tried again, is to see them."""
+        return self._tree.read(consume=final and not self._output.steps.calls_python)
+
 
 class FrameMerger(Merger[pl.DataFrame]):
     def extract(self, final: bool) -> object:
-        return self._output.deliver(self._tree.read(consume=final), self._partition, final)
+        return self._output.deliver(self._rows(final), self._partition, final)
 
 
 class LineMerger(Merger[Text]):
@@ -97,9 +101,13 @@ class LineMerger(Merger[Text]):
         self._dtype = dtype
 
     def extract(self, final: bool) -> object:
-        texts, sink = self._tree.read(consume=final), self._output.sink
+        texts, sink = self._rows(final), self._output.sink
         untouched = final and not (self._output.steps.steps or self._output.top)
-        if untouched and isinstance(sink, ToParts) and sink.file_format == FORMATS["text"]:
+        if (
+            untouched
+            and isinstance(sink, ToParts)
+            and sink.destination.file_format == FORMATS["text"]
+        ):
             return sink.write_text(texts, self._partition)
         frames = (to_frame(bytes(text.data), self._dtype) for text in texts)
         return self._output.deliver(frames, self._partition, final)

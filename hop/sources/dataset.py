@@ -13,6 +13,7 @@ from typing import Protocol, TypeVar
 import polars as pl
 
 from hop.estimate.sampling import Sampling
+from hop.sources.files import File
 from hop.sources.layout import Grain
 from spill.errors import HopError
 from tasktracker.messages import Position
@@ -25,6 +26,8 @@ U = TypeVar("U")
 class Split:
     source: Source
     sampling: Sampling
+    may_repeat: bool = True
+    """Whether a task may run twice just to save time."""
 
     @property
     def units(self) -> int:
@@ -53,6 +56,12 @@ class Dataset(ABC):
     schema: pl.Schema | None
     size: int
     """Roughly, in bytes."""
+    files: Sequence[File] = ()
+
+    @property
+    def interpretation(self) -> object:
+        """All that a `Replan` may change about the rows, for a checkpoint to tell them apart."""
+        return self.schema
 
     @abstractmethod
     def split(self, grain: Grain) -> Split: ...

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from spill.errors import HopError
+from spill.errors import HopError, writing_scratch
 
 STDIN = "-"
 _HIDDEN = (".", "_")
@@ -29,6 +29,11 @@ class File(NamedTuple):
     modified: int
     mark: int | None = None
     """A checksum of its last bytes, which tells a file that grew from one that was rewritten."""
+
+    @property
+    def is_copy(self) -> bool:
+        """Of a pipe, so its time says nothing of its contents."""
+        return os.path.basename(self.path) != os.path.basename(self.name)
 
     @contextlib.contextmanager
     def open(self) -> Iterator["OpenFile"]:
@@ -150,7 +155,7 @@ def _walk(name: str, path: str, seen: set[tuple[int, int]]) -> Iterator[File]:
 
 def _journal(name: str, stream: IO[bytes], scratch: Path) -> File:
     descriptor, path = tempfile.mkstemp(prefix="journal-", dir=scratch)
-    with _reading(name), open(descriptor, "wb") as copy:
+    with writing_scratch(scratch), open(descriptor, "wb") as copy:
         shutil.copyfileobj(stream, copy, 1 << 20)
     return _file(name, path, os.stat(path))
 

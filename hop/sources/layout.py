@@ -25,6 +25,8 @@ class Grain:
     slow_rows: bool = False
     """A Python function sees the rows, so even a few may be worth spreading."""
     largest_task: int = BATCH_BYTES
+    largest_batch: int = 2 * BATCH_BYTES
+    """What memory allows. It has no say in which records a sampled task gets."""
     most_strata: int = 64
     only_smaller: bool = False
     """Whether `task_rows` is only a ceiling."""
@@ -32,7 +34,8 @@ class Grain:
     @property
     def batch_bytes(self) -> int:
         """As Python objects, a smaller batch already fills the CPU's cache."""
-        return BATCH_BYTES // 4 if self.slow_rows else max(BATCH_BYTES, self.largest_task // 4)
+        usual = min(max(BATCH_BYTES, self.largest_task // 4), self.largest_batch)
+        return min(usual, BATCH_BYTES) // 4 if self.slow_rows else usual
 
     def task_bytes(self, size: int, row_bytes: int) -> int:
         if self.task_rows:
@@ -67,7 +70,8 @@ class Layout:
     @classmethod
     def choose(cls, size: int, grain: Grain, row_bytes: int) -> "Layout":
         task = min(grain.task_bytes(size, row_bytes), max(size, 1))
-        strata = math.ceil(task / grain.batch_bytes)
+        unhampered = grain if grain.seed is None else replace(grain, largest_batch=BATCH_BYTES)
+        strata = math.ceil(task / unhampered.batch_bytes)
         if grain.seed is not None or grain.page_size:
             # Beside a slow function a read is free, and neighbouring rows tell less than far ones.
             good_page = row_bytes if grain.slow_rows and grain.task_rows else _GOOD_PAGE

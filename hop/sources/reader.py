@@ -26,6 +26,10 @@ class Reader(ABC):
     def batch(self, pages: Sequence[Page]) -> Batch: ...
 
     @property
+    def interpretation(self) -> object:
+        return self.schema
+
+    @property
     def why_in_order(self) -> str:
         return (
             "a compressed or UTF-16 file can only be read from its start, which is no sample. "

@@ -36,10 +36,14 @@ class TextInput:
 
 class TextFiles(Dataset):
     def __init__(self, files: Sequence[File], reader: Reader) -> None:
-        self.reader = reader
+        self.files, self.reader = files, reader
         self._runs = [(seek, list(run)) for seek, run in groupby(files, reader.can_seek)]
         self.schema = reader.schema
         self.size = sum(size_of(run) * (1 if seek else _EXPANSION) for seek, run in self._runs)
+
+    @property
+    def interpretation(self) -> object:
+        return self.reader.interpretation
 
     def split(self, grain: Grain) -> Split:
         if grain.seed is not None:

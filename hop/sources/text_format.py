@@ -12,7 +12,7 @@ from spill.errors import HopError
 
 BYTES = "bytes"
 """The encoding that leaves lines as they are."""
-LONGEST_RECORD = 512 << 20
+LONGEST_RECORD = 128 << 20
 _FARTHEST_COUNT = 4 << 30  # past this, counting lines would hold up an error message
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
+    from jobtracker.events import Event
     from spill.sockets import Context
     from tasktracker.scratch import Scratch
     from tasktracker.shipping import Courier
@@ -18,12 +19,18 @@ class Pool(Protocol):
     address: str
     """Where its workers look for the JobTracker."""
     scratch: Scratch
+    pids: dict[str, int]
+    """Of the workers that are running, by name."""
 
     @property
     def courier(self) -> Courier: ...
 
-    def start(self, context: Context, on_loss: Callable[[str], None]) -> None:
+    def start(self, context: Context, notify: Callable[[Event], None]) -> None:
         """Start the workers, now that the JobTracker listens."""
+
+    def kill(self, worker: str) -> None: ...
+
+    def replace(self, worker: str) -> None: ...
 
     def wait(self, event: threading.Event, timeout: float) -> None:
         """Spend the client's thread until the event is set or the time is up."""

@@ -1,14 +1,17 @@
 """One worker inside the client's process, whose task thread is the client's own."""
 
+import os
 import threading
 import time
 from collections.abc import Callable
 
+from jobtracker.events import Event
 from spill.sockets import Context
+from spill.store import Store
 from tasktracker.messages import Hello
 from tasktracker.scratch import Scratch
 from tasktracker.shipping import ByReference
-from tasktracker.worker import TaskTracker
+from tasktracker.worker import Surroundings, TaskTracker
 
 _GLANCE = 0.001
 
@@ -17,16 +20,22 @@ class InlinePool:
     mappers = reducers = 1
     address = "inproc://jobtracker"
 
-    def __init__(self) -> None:
+    def __init__(self, store_bytes: int) -> None:
         self.scratch = Scratch()
+        self.pids = {"inline": os.getpid()}
+        self._store = Store(self.scratch.path, store_bytes)
         self.courier = ByReference()
         self._working = threading.RLock()  # several client threads take turns
 
-    def start(self, context: Context, on_loss: Callable[[str], None]) -> None:
+    def start(self, context: Context, notify: Callable[[Event], None]) -> None:
         hello = Hello(maps=True, address="inproc://reducer")
-        self._worker = TaskTracker(
-            "inline", hello, self.address, context, self.scratch.path, self.courier
-        )
+        surroundings = Surroundings(self.address, context, self._store, self.courier)
+        self._worker = TaskTracker("inline", hello, surroundings)
+
+    def kill(self, worker: str) -> None:
+        raise AssertionError("the client's own thread is never given up")
+
+    replace = kill
 
     def wait(self, event: threading.Event, timeout: float) -> None:
         deadline = time.monotonic() + timeout

@@ -24,7 +24,6 @@ from spill.errors import HopError
 from tasktracker.messages import Position
 from tasktracker.protocols import Reading
 
-_TASK_ROWS = 2 << 20
 _PYTHON_BATCH_ROWS = 1 << 14
 _MOST_ROWS_HELD = 5 << 20
 
@@ -39,7 +38,7 @@ class _Rows(NamedTuple):
 
 class ParquetTable(Dataset):
     def __init__(self, files: Sequence[File], options: TableOptions) -> None:
-        self._files, self._declared = files, options.schema
+        self.files, self._declared = files, options.schema
         self._footers: dict[int, Any] = {}
         self._schemas: dict[int, pl.Schema] = {}
         self._unreadable: dict[int, HopError] = {}
@@ -57,8 +56,8 @@ class ParquetTable(Dataset):
         self.size = sum(file.size for file in files)
 
     def narrow(self, needs: Needs) -> Dataset:
-        passing = set(self._paths.may_pass(self._files, needs.filters))
-        numbers = [number for number, file in enumerate(self._files) if file in passing]
+        passing = set(self._paths.may_pass(self.files, needs.filters))
+        numbers = [number for number, file in enumerate(self.files) if file in passing]
         for number in self._unreadable.keys() & numbers:
             raise self._unreadable[number]
         narrowed = copy.copy(self)
@@ -77,7 +76,8 @@ class ParquetTable(Dataset):
             whole = self._source([self._groups], grain).read(0, None).batches
             return Items(pl.concat(batch.frame() for batch in whole)).split(grain)
         if grain.seed is None:
-            units = list(_bundle(self._groups, min(_TASK_ROWS, total // 16)))
+            task_rows = 2 * grain.batch_bytes // max(1, len(self.schema or ()))
+            units = list(_bundle(self._groups, min(task_rows, total // 16)))
             return Split(self._source(units, grain), Sampling.of(len(units), grain))
         oversized, usual = sample_whole_units(self._groups, lambda rows: rows.height, grain.seed)
         units = [[rows] for rows in (*oversized, *usual)]
@@ -87,7 +87,7 @@ class ParquetTable(Dataset):
     def _source(self, units: Sequence[Sequence[_Rows]], grain: Grain) -> "_RowGroups":
         batch_rows = _PYTHON_BATCH_ROWS if grain.slow_rows else None
         return _RowGroups(
-            self._files, units, self._schemas, self.schema or {}, self._paths, batch_rows
+            self.files, units, self._schemas, self.schema or {}, self._paths, batch_rows
         )
 
     def _row_groups(self, number: int, filters: Sequence[pl.Expr]) -> Iterator[_Rows]:

@@ -82,6 +82,10 @@ class TableReader(Reader):
         return pl.Schema(columns or {ROW: pl.Null()})
 
     @property
+    def interpretation(self) -> object:
+        return self.kinds, self.certain
+
+    @property
     def why_in_order(self) -> str:
         if self.certain:
             return "records cannot be told apart in mid-file, so it is being read from its start"

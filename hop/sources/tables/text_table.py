@@ -33,7 +33,7 @@ R = TypeVar("R", bound=TableReader)
 
 class TextTable(Dataset):
     def __init__(self, files: Sequence[File], syntax: Syntax, options: TableOptions) -> None:
-        self._all_files, self._syntax, self._options = files, syntax, options
+        self.files, self._syntax, self._options = files, syntax, options
         self._files = [file for file in files if file.path not in syntax.unreadable]
         if files and not self._files:
             raise syntax.unreadable[files[0].path]
@@ -63,7 +63,7 @@ class TextTable(Dataset):
         return self.narrow(Needs()).split(grain)
 
     def narrow(self, needs: Needs) -> Dataset:
-        files = self._paths.may_pass(self._all_files, needs.filters)
+        files = self._paths.may_pass(self.files, needs.filters)
         for file in files:
             if file.path in self._syntax.unreadable:
                 raise self._syntax.unreadable[file.path]

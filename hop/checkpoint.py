@@ -1,0 +1,162 @@
+"""A checkpoint's folder: which run it belongs to, and what that run's planner decided."""
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any, TypeVar
+
+import polars as pl
+
+from hop.fingerprint import TOOLS, fingerprint
+from hop.sources.files import File
+from jobtracker.events import Checkpoint
+from jobtracker.manifest import read_manifest
+from spill.blocks import from_block, to_block
+from spill.errors import Damaged, HopError, writing
+from spill.partition import hash_keys
+from spill.records import read_records, replace_file
+from tasktracker.archive import START_OVER
+
+FORMAT = 1
+_IDENTITY = "run"
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Memo:
+    """A resumed job must be cut up as it was before, whatever the workers and the memory are now.
+
+    Without a folder, this remembers nothing.
+    """
+
+    folder: Path | None = None
+
+    def __truediv__(self, name: str) -> "Memo":
+        return Memo(self.folder and self.folder / name)
+
+    def value(self, name: str, decide: Callable[[], T]) -> T:
+        """What was decided before, as JSON keeps it, or else the decision now."""
+        return self._recall(name, decide, lambda value: json.dumps(value).encode(), json.loads)
+
+    def frame(self, name: str, decide: Callable[[], pl.DataFrame | None]) -> pl.DataFrame | None:
+        return self._recall(
+            name,
+            decide,
+            lambda frame: b"" if frame is None else to_block(frame),
+            lambda block: from_block(block) if block else None,
+        )
+
+    def checkpoint(self) -> Checkpoint | None:
+        if self.folder is None:
+            return None
+        with _undamaged(), writing(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            return read_manifest(self.folder)
+
+    def _recall(
+        self,
+        name: str,
+        decide: Callable[[], T],
+        encode: Callable[[T], bytes],
+        decode: Callable[[bytes], T],
+    ) -> T:
+        if self.folder is None:
+            return decide()
+        if not (path := self.folder / name).exists():
+            data = encode(decide())
+            with writing(self.folder):
+                self.folder.mkdir(parents=True, exist_ok=True)
+                replace_file(path, [data])
+        with _undamaged():
+            return decode(next(read_records(path)))
+
+
+@contextlib.contextmanager
+def open_checkpoint(
+    folder: Path | None, plan: Sequence[object], files: Sequence[File]
+) -> Iterator[Memo]:
+    """Claim the folder for this plan on this input. `plan` is its source and then its steps."""
+    if folder is None:
+        yield Memo()
+        return
+    with _locked(folder):
+        if not (folder / _IDENTITY).exists() and any(folder.glob("[!.]*")):
+            raise HopError(f"{folder} holds other files. Give the checkpoint a folder of its own")
+        memo, ours = Memo(folder.resolve()), _identity(plan, files)
+        if why := _difference(memo.value(_IDENTITY, lambda: ours), ours):
+            raise HopError(f"cannot resume from the checkpoint {folder}: {why}. {START_OVER}")
+        yield memo
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    with writing(folder):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise HopError(
+                f"another run is using the checkpoint {folder}. Wait for it, or name another folder"
+            ) from None
+        yield
+    finally:
+        os.close(lock)
+
+
+@contextlib.contextmanager
+def _undamaged() -> Iterator[None]:
+    try:
+        yield
+    except Damaged as error:
+        raise Damaged(f"{error}. {START_OVER}") from None
+
+
+def _identity(plan: Sequence[object], files: Sequence[File]) -> dict[str, Any]:
+    probe = pl.DataFrame({"n": [1], "x": [0.5], "text": ["text"], "bytes": [b"bytes"]})
+    return {
+        "format": FORMAT,
+        "tools": TOOLS,
+        "hashes": [hash_keys(probe).item(), probe["bytes"].hash().item()],
+        "plan": [
+            {
+                "name": getattr(part, "name", type(part).__name__),
+                "loose": fingerprint(part, strict=False),
+                "strict": fingerprint(part, strict=True),
+            }
+            for part in plan
+        ],
+        "files": [[file.name, file.size, _version(file)] for file in files],
+    }
+
+
+def _version(file: File) -> int | str:
+    if not file.is_copy:
+        return file.modified
+    with open(file.path, "rb") as copy:
+        return hashlib.file_digest(copy, "sha256").hexdigest()
+
+
+def _difference(theirs: dict[str, Any], ours: dict[str, Any]) -> str | None:
+    if theirs["format"] > FORMAT:
+        return f"it has format {theirs['format']}, which needs a newer HOP"
+    if theirs["hashes"] != ours["hashes"]:
+        return f"it was made with {theirs['tools']}, which sends keys to other reducers"
+    strictness = "strict" if theirs["tools"] == ours["tools"] else "loose"
+    for at, (old, new) in enumerate(zip_longest(theirs["plan"], ours["plan"])):
+        if not (old and new and old[strictness] == new[strictness]):
+            where = f"step {at} ({(new or old)['name']})" if at else "its input or how it is read"
+            return f"the plan has changed, in {where}"
+    before, now = ({name: rest for name, *rest in each["files"]} for each in (theirs, ours))
+    for name in before | now:
+        if before.get(name) != now.get(name):
+            how = "is gone" if name not in now else "has changed" if name in before else "is new"
+            return f"the input has changed, as {name} {how}"
+    return None

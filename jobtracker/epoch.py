@@ -1,0 +1,144 @@
+"""A job's life with one set of reducers: its tasks, its commits, its cuts and its saves."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from jobtracker.commit_log import CommitLog
+from jobtracker.cuts import Cuts
+from jobtracker.events import Command, Failure, JobSpec, Persist, Prefix, Progress, Report, Send
+from jobtracker.saves import Saves
+from jobtracker.strikes import Strikes
+from jobtracker.tasks import Tasks, Vacancy
+from spill.wire import Message
+from tasktracker.messages import (
+    Abandon,
+    AttemptFailed,
+    Commit,
+    Continues,
+    Delivered,
+    EndJob,
+    Extract,
+    Extracted,
+    Mapped,
+    Ready,
+    Reduce,
+    RunAttempt,
+    Save,
+    Saved,
+    StartJob,
+)
+
+
+@dataclass
+class Job:
+    """What outlasts an epoch. The spec has the newest checkpoint."""
+
+    number: int
+    spec: JobSpec
+    strikes: Strikes
+    """Of its reducers, since that checkpoint."""
+    epochs: int = 0
+    shown: float = 0.0
+    faults: Counter[str] = field(default_factory=Counter)
+
+
+class Epoch:
+    def __init__(self, job: Job, reducers: Mapping[str, str], now: float) -> None:
+        """`reducers` has the address of each worker that may reduce."""
+        self._job, self.number = job, job.epochs
+        job.epochs += 1
+        self._spec = spec = job.spec
+        names = list(reducers)
+        self.hosts = [names[partition % len(names)] for partition in range(spec.partitions)]
+        self._addresses = tuple(reducers[host] for host in self.hosts)
+        self._unready = set(self.hosts)
+        self._workers: list[str] = []
+        start = spec.checkpoint.prefix if spec.checkpoint else Prefix()
+        self.tasks = Tasks(job.number, self.number, spec, start, job.faults)
+        self._log = CommitLog(spec.units, spec.unordered_units, start)
+        self._withheld: list[Commit] = []
+        cadence = None if spec.blocking else spec.cadence
+        self._cuts = Cuts(cadence, spec.partitions, job.shown, now)
+        self._saves = spec.checkpoint and Saves(spec.checkpoint, spec.partitions, now)
+        self._closing = False
+
+    @property
+    def deadline(self) -> float:
+        return self._cuts.deadline(self._log)
+
+    def enlist(self, worker: str, maps: bool) -> Iterator[Command]:
+        spec, reduce = self._spec, self._reduce_orders(worker)
+        if maps or reduce:
+            self._workers.append(worker)
+            programs = spec.map_program if maps else None, reduce
+            start = StartJob(
+                self._job.number, self.number, *programs, self._addresses, spec.blocking
+            )
+            yield Send(worker, start)
+
+    def next_attempt(self, vacancy: Vacancy) -> RunAttempt | None:
+        return None if self._unready else self.tasks.next_attempt(vacancy, self._log.frontier)
+
+    def hear(self, worker: str, message: Message, now: float) -> Iterator[Command]:
+        job = self._job
+        match message:
+            case Ready():
+                self._unready.remove(worker)
+            case Continues(attempt, position):
+                self.tasks.continues(worker, attempt, position)
+            case Mapped(attempt):
+                self.tasks.mapped(attempt, now)
+            case Delivered():
+                yield from self._commit(message, now)
+            case AttemptFailed(attempt, error, may_pass):
+                if failure := self.tasks.failed(attempt, error) if may_pass else Failure(error):
+                    yield Report(job.number, failure)
+            case Extracted() if cut := self._cuts.gather(message):
+                job.shown = cut.progress
+                yield Report(job.number, replace(cut, counters=cut.counters | job.faults))
+            case Saved() if checkpoint := self._saves and self._saves.gather(message, now):
+                job.spec = replace(job.spec, checkpoint=checkpoint)
+                job.strikes = Strikes(job.spec.retries)
+                yield Persist(job.number, checkpoint)
+
+    def tick(self, now: float) -> Iterator[Command]:
+        if self._unready or self._withheld or self._closing:
+            return
+        if self._saves and self._saves.begin_if_due(self._log, now):
+            yield from self._tell_reducers(Save(self._job.number))
+        if self._log.complete:
+            # The final write may be long, and should not have to start from the maps again.
+            self._closing = not (self._saves and self._saves.under_way)
+        if self._closing or (not self._log.complete and self._cuts.is_due(self._log, now)):
+            cut = self._cuts.take(self._log, now)
+            yield from self._tell_reducers(Extract(self._job.number, cut, self._closing))
+
+    def end(self) -> Iterator[Command]:
+        return (Send(worker, EndJob(self._job.number)) for worker in self._workers)
+
+    def _reduce_orders(self, worker: str) -> Reduce | None:
+        spec, checkpoint = self._spec, self._spec.checkpoint
+        saved = (checkpoint and checkpoint.segments) or [()] * spec.partitions
+        partitions = {at: saved[at] for at, host in enumerate(self.hosts) if host == worker}
+        if not partitions:
+            return None
+        folder = checkpoint.folder if checkpoint else None
+        watch = self._job.strikes.watch
+        return Reduce(spec.reduce_program, partitions, folder, spec.retries, watch)
+
+    def _commit(self, delivered: Delivered, now: float) -> Iterator[Command]:
+        if (rivals := self.tasks.delivered(delivered.attempt, now)) is None:
+            return
+        yield from (Send(worker, Abandon(rival)) for rival, worker in rivals.items())
+        for commit in self._log.offer(delivered):
+            self._withheld.append(commit)
+            if self._log.complete or not self._spec.blocking:
+                for entry in self._withheld:
+                    yield from self._tell_reducers(entry)
+                self._withheld.clear()
+            yield Report(self._job.number, Progress(min(self._log.progress, 1.0)))
+            yield from self.tick(now)
+
+    def _tell_reducers(self, message: Message) -> Iterator[Command]:
+        return (Send(host, message) for host in dict.fromkeys(self.hosts))
