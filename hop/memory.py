@@ -52,36 +52,41 @@ class Memory:
     @property
     def batch(self) -> int:
         """Of input."""
-        return self._part(32, 256 * KiB, 8 * MiB)
+        return self._part(64, 256 * KiB, 8 * MiB)
 
     @property
     def buffer(self) -> int:
         """Of map output. Two more may be with the spill thread."""
-        return self._part(16, 256 * KiB, 32 * MiB)
+        return self._part(48, 256 * KiB, 32 * MiB)
 
     @property
     def credit(self) -> int:
-        return self._part(16, 512 * KiB, 64 * MiB)
+        return self._part(24, 512 * KiB, 64 * MiB)
 
     @property
     def store(self) -> int:
         """Spills that wait in memory."""
-        return self._part(6, 256 * KiB, 128 * MiB)
+        return self._part(12, 256 * KiB, 128 * MiB)
 
     @property
     def spare(self) -> int:
         """Freed memory that the allocators may keep."""
-        return self._part(6, MiB, 256 * MiB)
+        return self._part(8, MiB, 256 * MiB)
 
     @property
     def state(self) -> int:
         """The aggregates that a reducer merges at once."""
-        return self._part(10, 256 * KiB, 64 * MiB)
+        return self._part(12, 256 * KiB, 64 * MiB)
+
+    @property
+    def key(self) -> int:
+        """One key's values, past which they are sorted on disk."""
+        return self._part(12, 256 * KiB, 2048 * MiB)
 
     @property
     def merge(self) -> int:
         """For merging sorted runs."""
-        return self._part(3, 2 * MiB, 384 * MiB)
+        return self._part(4, 2 * MiB, 384 * MiB)
 
     def _part(self, divisor: int, least: int, most: int) -> int:
         return max(least, min(self.total // self.workers // divisor, most))

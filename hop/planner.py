@@ -44,7 +44,7 @@ SMALL_INPUT = 1 << 20
 RUN_BYTES = 3 * BATCH_BYTES
 """The input of a task that makes a sorted run. Longer runs leave less merging."""
 _WORKERS_PER_REDUCER = 8
-_BYTES_PER_PAIR = 16  # of input. A mapper that yields more has its pairs grouped in several lots
+_BYTES_PER_PAIR = 8  # of input. A mapper that yields more has its pairs grouped in several lots
 _BUDGET_TASKS = 100
 _FEW_ROWS = 16 << 10  # bytes of input whose tasks are already of a row or two
 
@@ -91,7 +91,8 @@ class Planner:
         is_quick = not (self.cadence or self._calls_python)
         split = self._split(sampled=True, largest_task=BATCH_BYTES * (8 if is_quick else 1))
         hosted = math.ceil(partitions / self.engine.tracker.pool.reducers)
-        merging = Merging(aggregation, schema is not None, settings.budget.state // hosted)
+        memory = settings.budget
+        merging = Merging(aggregation, schema is not None, memory.state // hosted, memory.key)
         reducer: Callable[[Output, int, Store], Reducer] = partial(Totaller, merging, schema)
         if self.cadence and self.stage.estimable and split.sampling.is_sample:
             ranking = self.stage.ranking if self.until and self.until.find(Settled) else None
@@ -102,6 +103,12 @@ class Planner:
         shuffle = ByKey(merging, partitions)
         job = Job(split, steps, partitions, shuffle, reducer, self.output, self.cadence)
         return replace(job, memo=self.memo)
+
+    def glimpse(self, tasks: int = 4) -> Split:
+        settings = self.engine.settings
+        return glimpse(
+            self.dataset, Grain(settings.seed, largest_batch=settings.budget.batch), tasks
+        )
 
     def _word_count(self, aggregation: Aggregation) -> list[Step] | None:
         match self.stage.before, aggregation.keys, aggregation.parts:
@@ -147,7 +154,7 @@ class Planner:
     def _splitters(self, sort: Sort, partitions: int) -> pl.DataFrame | None:
         if partitions == 1:
             return None
-        split = glimpse(self.dataset, self.engine.settings.seed)
+        split = self.glimpse()
         steps, shuffle = [*self.stage.before, SampleKeys(sort)], ByPosition(split.units, 1)
         keys = self.engine.finish(Job(split, steps, 1, shuffle, Collector, Output())).table
         order = Order(sort.keys, sort.descending)
@@ -212,7 +219,7 @@ class Planner:
             or not any(s.calls_python for s in steps)
         ):
             return None
-        split = glimpse(self.dataset, self.engine.settings.seed, tasks=1)
+        split = self.glimpse(tasks=1)
         trial = Job(
             split, [], 1, ByPosition(1, 1), Collector, Output(), emit=Stopwatch(Steps(steps))
         )

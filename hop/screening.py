@@ -20,7 +20,6 @@ from hop.operations import Top
 from hop.output import Output
 from hop.planner import SMALL_INPUT, Planner
 from hop.snapshot import BEST, bar_columns
-from hop.sources.dataset import glimpse
 from hop.stages import schema_after
 from hop.steps import Filter, Step
 from hop.stopping import Budget
@@ -121,9 +120,7 @@ class Screening:
             self, planner=replace(self.planner, cadence=None, until=None, output=Output())
         )
         job = unsampled._job(Screen(self.key, _GLIMPSE_SLACK), Memo())
-        answer = engine.finish(
-            replace(job, split=glimpse(self.planner.dataset, engine.settings.seed))
-        )
+        answer = engine.finish(replace(job, split=self.planner.glimpse()))
         table = answer.table
         if table is None or (kth := self._kth(table)) < _FEWEST_GLIMPSED:
             return None

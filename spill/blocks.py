@@ -3,12 +3,15 @@
 import io
 from collections.abc import Iterable, Iterator
 
+import numpy as np
 import polars as pl
 
 BLOCK_BYTES = 256 << 10
 
 
 def to_block(batch: pl.DataFrame) -> bytes:
+    if any(dtype.is_nested() for dtype in batch.dtypes):
+        batch = batch[np.arange(batch.height)]  # or a slice would convert all that it was cut from
     block = io.BytesIO()
     # The oldest layout stores strings end to end, without the buffers that a slice leaves unused.
     batch.write_ipc_stream(block, compat_level=pl.CompatLevel.oldest())
@@ -20,8 +23,10 @@ def from_block(block: bytes) -> pl.DataFrame:
 
 
 def slices(batch: pl.DataFrame, size: int = BLOCK_BYTES) -> Iterator[pl.DataFrame]:
-    """The batch in pieces of about `size` bytes."""
-    return batch.iter_slices(max(1, batch.height * size // max(1, weigh(batch))))
+    """The batch in pieces of about `size` bytes, even if some rows are far heavier than others."""
+    for piece in batch.iter_slices(max(1, batch.height * size // max(1, weigh(batch)))):
+        is_heavy = 1 < piece.height < batch.height and weigh(piece) > 2 * size
+        yield from slices(piece, size) if is_heavy else [piece]
 
 
 def gather(batches: Iterable[pl.DataFrame], size: float) -> Iterator[list[pl.DataFrame]]:

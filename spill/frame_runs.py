@@ -7,6 +7,7 @@ which order it will need the blocks.
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 import polars as pl
@@ -41,7 +42,7 @@ class FrameRuns:
         for batch in filter(len, batches):
             pieces = list(slices(batch, self.block_bytes))
             yield from map(to_block, pieces)
-            firsts = self.order.keys(batch.gather_every(pieces[0].height))
+            firsts = self.order.keys(batch[list(accumulate(map(len, pieces[:-1]), initial=0))])
             # The round trip copies the keys, which would otherwise keep the whole batch alive.
             index.append(from_block(to_block(firsts)))
         if index:

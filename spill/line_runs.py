@@ -36,7 +36,7 @@ class LineRuns:
     def load(cls, memory: int = 384 << 20) -> Self:
         """`memory` is for a merge."""
         pack, merge = (load_kernel(f"spill.kernels.{each}_lines") for each in ("pack", "merge"))
-        return cls(pack, merge, max(2, min(memory // BLOCK_BYTES, 256)))
+        return cls(pack, merge, max(2, min(memory // (2 * BLOCK_BYTES), 256)))
 
     def split(
         self, texts: Sequence[bytes | memoryview], splitters: Sequence[bytes] = ()

@@ -1,6 +1,6 @@
 """The map side of `map_reduce`: group a batch's pairs in a dict, combine, and only then encode.
 
-A spill has a row for each key, with the key's values as a list.
+A spill has a row or a few for each key, with the key's values as a list.
 """
 
 import functools
@@ -32,6 +32,8 @@ from tasktracker.clues import watched
 
 ORDER, GROUP, KEY, VALUES, ROUTE = "order", "group", "key", "values", "route"
 """Rows sort by ORDER. GROUP is there only with `group_by`, and KEY is null if ORDER spells it."""
+
+_ROW_VALUES = 256
 
 concat_pairs = functools.partial(columns.concat, exact=True)
 
@@ -75,7 +77,7 @@ class EmitPairs(Step):
         pairs = flattened(watched(self.job.mapper), unread := iter(records))
         while groups := self._group(pairs, lambda: position(records, unread)):
             try:
-                piece = self._encode(list(groups), combine(self.job, groups.items()))
+                piece = _with_values(self._encode(list(groups)), *combine(self.job, groups.items()))
             except HopError as error:
                 if origin := batch.origin(None):
                     error.args = (f"{error}\n(while reading {origin})",)
@@ -99,7 +101,7 @@ class EmitPairs(Step):
             raise StepFailed(name_function("mapper", self.job.mapper), error, row()) from None
         return groups
 
-    def _encode(self, keys: list[Any], values: pl.Series) -> pl.DataFrame:
+    def _encode(self, keys: list[Any]) -> pl.DataFrame:
         job, key_column = self.job, to_column(KEY, keys, exact=True)
         groups = _apply("group_by", job.group_by, keys)
         ranks = _apply("sort_by", job.sort_by, keys)
@@ -112,7 +114,7 @@ class EmitPairs(Step):
             )
         else:
             order = _encoded(keys)
-        frame = {ORDER: order, KEY: key_column, VALUES: values}
+        frame = {ORDER: order, KEY: key_column}
         if groups is not None:
             frame[GROUP] = _encoded(groups)
         if (routes := _apply("partition_by", job.partition_by, keys)) is not None:
@@ -120,8 +122,11 @@ class EmitPairs(Step):
         return pl.DataFrame(frame)
 
 
-def combine(job: MapReduce, groups: Iterable[tuple[Any, list[Any]]]) -> pl.Series:
-    """The column of what the combiner makes of each key's values. One alone is left as it is."""
+def combine(job: MapReduce, groups: Iterable[tuple[Any, list[Any]]]) -> tuple[list[Any], list[int]]:
+    """What the combiner makes of each key's values, and where each key's stop.
+
+    One value alone is left as it is.
+    """
     combiner = job.combiner and watched(job.combiner)
     items: list[Any] = []
     ends = []
@@ -139,7 +144,18 @@ def combine(job: MapReduce, groups: Iterable[tuple[Any, list[Any]]]) -> pl.Serie
         explain_pair(error)
         role = name_function("combiner", job.combiner)
         raise FunctionError.of(role, error, f"on the key {brief(key)}") from error
-    return unflatten(VALUES, items, ends)
+    return items, ends
+
+
+def _with_values(keys: pl.DataFrame, items: list[Any], ends: list[int]) -> pl.DataFrame:
+    """A key with many values gets several rows, as a row is the least that a merge can hold."""
+    stops = np.array(ends, np.int64)
+    rows = (np.diff(stops, prepend=0) - 1).clip(0) // _ROW_VALUES + 1
+    if len(ends) < rows.sum():
+        key = np.repeat(np.arange(len(ends)), rows)
+        rows_after = rows.cumsum()[key] - 1 - np.arange(len(key))
+        keys, ends = keys[key], (stops[key] - _ROW_VALUES * rows_after).tolist()
+    return keys.with_columns(unflatten(VALUES, items, ends))
 
 
 def _apply(role: str, function: Callable[[Any], Any] | None, keys: list[Any]) -> list[Any] | None:
@@ -196,4 +212,4 @@ class ByPair:
             for _order, same_key in groupby(rows, itemgetter(0))
         ]
         batch = batch.filter(pl.col(ORDER).is_first_distinct())
-        return batch.with_columns(combine(self.job, zip(keys_of(batch), values, strict=True)))
+        return _with_values(batch, *combine(self.job, zip(keys_of(batch), values, strict=True)))

@@ -33,6 +33,8 @@ class Merging:
     typed: bool
     limit: float
     """Bytes of states to merge at once."""
+    key_limit: int
+    """Bytes of one key's state to hold in memory."""
     moments: Sequence[Moments] = ()
 
     def merge(self, frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
@@ -54,8 +56,10 @@ class _Bucket:
 
 
 class States:
-    def __init__(self, merging: Merging, store: Store, depth: int = 0) -> None:
-        self._merging, self._store, self._depth = merging, store, depth
+    def __init__(
+        self, merging: Merging, store: Store, depth: int = 0, fan_out: int = _BUCKETS
+    ) -> None:
+        self._merging, self._store, self._depth, self._fan_out = merging, store, depth, fan_out
         self._merged: list[pl.DataFrame] = []
         self._added: list[pl.DataFrame] = []
         self._held = 0
@@ -91,14 +95,16 @@ class States:
         self._evict()
         for _number, bucket in sorted(self._buckets.items()):
             is_one_key = len(bucket.hashes) == 1
-            if is_one_key and summarised and size_of(bucket.blocks) > self._merging.limit:
+            if is_one_key and summarised and size_of(bucket.blocks) > self._merging.key_limit:
                 yield from self._huge_key(bucket.blocks)
             else:
-                yield from self._again(_frames(bucket.blocks), not is_one_key).merged(summarised)
+                pieces = math.ceil(2 * size_of(bucket.blocks) / self._merging.limit)
+                fan_out = 1 if is_one_key else max(2, min(pieces, _BUCKETS))
+                yield from self._again(_frames(bucket.blocks), fan_out).merged(summarised)
 
-    def _again(self, frames: Iterable[pl.DataFrame], may_split: bool) -> "States":
-        merging = self._merging if may_split else replace(self._merging, limit=math.inf)
-        states = States(merging, self._store, self._depth + 1)
+    def _again(self, frames: Iterable[pl.DataFrame], fan_out: int = 1) -> "States":
+        merging = self._merging if fan_out > 1 else replace(self._merging, limit=math.inf)
+        states = States(merging, self._store, self._depth + 1, fan_out)
         for frame in frames:
             states.add(frame)
         return states
@@ -121,7 +127,7 @@ class States:
         frame, merging = concat(frames).rechunk(), self._merging
         self._stored_rows += frame.height
         hashes = merging.aggregation.hashes(frame, merging.typed, seed=self._depth + 1)
-        pieces = dict(by_number(frame.with_columns(hashes.alias(_HASH)), hashes, _BUCKETS))
+        pieces = dict(by_number(frame.with_columns(hashes.alias(_HASH)), hashes, self._fan_out))
         blocks = self._store.put(to_block(piece.drop(_HASH)) for piece in pieces.values())
         for (number, piece), block in zip(pieces.items(), blocks, strict=True):
             bucket = self._buckets.setdefault(number, _Bucket())
@@ -134,9 +140,9 @@ class States:
         parts = self._merging.aggregation.parts
         lists = [part.name for part in parts if isinstance(part, Holistic)]
         emptied = (frame.with_columns(pl.col(lists).list.head(0)) for frame in _frames(blocks))
-        (state,) = self._again(map(_copied, emptied), may_split=False).merged()
+        (state,) = self._again(map(_copied, emptied)).merged()
         if state.height > 1:  # two keys with one hash
-            yield from self._again(_frames(blocks), may_split=False).merged()
+            yield from self._again(_frames(blocks)).merged()
             return
         for name in lists:
             tree, count = self._sorted(blocks, name)
@@ -147,7 +153,7 @@ class States:
         yield state
 
     def _sorted(self, blocks: SpillFile, name: str) -> tuple[MergeTree[pl.DataFrame], int]:
-        runs = FrameRuns(Order(lambda values: values), memory=int(3 * self._merging.limit))
+        runs = FrameRuns(Order(lambda values: values), memory=3 * self._merging.key_limit)
         tree, count = MergeTree(runs, self._store), 0
         for frame in _frames(blocks):
             values = frame[name].explode(empty_as_null=False).sort().to_frame()

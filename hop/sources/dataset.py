@@ -20,6 +20,7 @@ from tasktracker.messages import Position
 from tasktracker.protocols import Reading, Source
 
 U = TypeVar("U")
+_GLIMPSE_PAGE = 4 << 10
 
 
 @dataclass(frozen=True)
@@ -136,8 +137,9 @@ class _Glimpse:
         return Reading(islice(reading.batches, 1), 1 / len(self.units))
 
 
-def glimpse(dataset: Dataset, seed: int, tasks: int = 4) -> Split:
+def glimpse(dataset: Dataset, grain: Grain, tasks: int) -> Split:
     """A few megabytes from all over a dataset, to plan by. Answers never rest on it."""
-    whole = dataset.split(Grain(seed=seed, page_size=4 << 10, most_strata=512))
+    strata = min(512, grain.largest_batch // _GLIMPSE_PAGE)  # so that a task is one batch
+    whole = dataset.split(replace(grain, page_size=_GLIMPSE_PAGE, most_strata=strata))
     units = range(whole.units)[:: max(1, whole.units // tasks)][:tasks]
     return Split(_Glimpse(whole.source, units), Sampling.none(len(units), "this is a glimpse"))

@@ -35,7 +35,7 @@ class Grain:
     def batch_bytes(self) -> int:
         """As Python objects, a smaller batch already fills the CPU's cache."""
         usual = min(max(BATCH_BYTES, self.largest_task // 4), self.largest_batch)
-        return min(usual, BATCH_BYTES) // 4 if self.slow_rows else usual
+        return min(usual // 2, BATCH_BYTES // 4) if self.slow_rows else usual
 
     def task_bytes(self, size: int, row_bytes: int) -> int:
         if self.task_rows:

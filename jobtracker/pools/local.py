@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _MOST_REDUCERS = 16
 _PATIENCE = 10.0
 _ONE_THREAD = ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS")
+_ONE_ARENA = "muzzy_decay_ms:0,oversize_threshold:0,narenas:1"  # for Polars' allocator
 _MOST_FAILED_LAUNCHES = 3
 
 
@@ -160,13 +161,13 @@ def reducers_for(workers: int) -> int:
 
 def _environment(spare_bytes: int) -> dict[str, str]:
     # Each batch needs the buffers that the last one freed. Giving them back costs a fault a page.
-    decay_ms = spare_bytes * 20 >> 20
+    decay_ms = (spare_bytes >> 20) ** 2 // 4  # it keeps what was freed in about this long
     keep_memory = {
         "MALLOC_ARENA_MAX": "1",
         "MALLOC_MMAP_THRESHOLD_": str(min(spare_bytes // 4, 32 << 20)),
         "MALLOC_TRIM_THRESHOLD_": str(spare_bytes),
         "NUMPY_MADVISE_HUGEPAGE": "0",
-        "_RJEM_MALLOC_CONF": f"dirty_decay_ms:{decay_ms},muzzy_decay_ms:0,oversize_threshold:0",
+        "_RJEM_MALLOC_CONF": f"dirty_decay_ms:{decay_ms},{_ONE_ARENA}",
     }
     path = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     return dict(os.environ) | keep_memory | dict.fromkeys(_ONE_THREAD, "1") | path

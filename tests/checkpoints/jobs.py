@@ -38,7 +38,7 @@ def jobs():
         ).sort("key"),
         [(key, len(xs)) for key, xs in groups.items()],
     )
-    yield plain.sort("key"), sorted(ROWS)
+    yield hop.read_csv("input.csv").sort("key"), sorted(ROWS)
     yield packed, ROWS
     yield hop.read_text("input.txt").sort(), [(line,) for line in sorted(LONG)]
     yield (
@@ -57,7 +57,7 @@ def make():
     Path("stop").touch()
     for number, (plan, _answer) in enumerate(jobs()):
         with contextlib.suppress(hop.FunctionError):
-            plan.run(checkpoint=f"saved-{number}", task_rows=500, retries=0)
+            plan.run(checkpoint=f"saved-{number}", task_rows=500, reducers=2, retries=0)
     Path("stop").unlink()
 
 

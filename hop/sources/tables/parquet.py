@@ -76,7 +76,7 @@ class ParquetTable(Dataset):
             whole = self._source([self._groups], grain).read(0, None).batches
             return Items(pl.concat(batch.frame() for batch in whole)).split(grain)
         if grain.seed is None:
-            task_rows = 2 * grain.batch_bytes // max(1, len(self.schema or ()))
+            task_rows = 4 * grain.batch_bytes // max(1, len(self.schema or ()))
             units = list(_bundle(self._groups, min(task_rows, total // 16)))
             return Split(self._source(units, grain), Sampling.of(len(units), grain))
         oversized, usual = sample_whole_units(self._groups, lambda rows: rows.height, grain.seed)
