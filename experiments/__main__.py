@@ -1,6 +1,6 @@
 import click
 
-from experiments import calibration, faults, limits, simulation, tables, text
+from experiments import calibration, chains, faults, limits, simulation, tables, text
 
 BENCHMARKS = {
     each.__name__.replace("_", "-"): each
@@ -13,6 +13,10 @@ BENCHMARKS = {
         tables.group_by,
         tables.early,
         tables.slow_function,
+        chains.chain,
+        chains.joins,
+        chains.pagerank,
+        chains.loops,
         limits.recovery,
         limits.memory,
         limits.scaling,

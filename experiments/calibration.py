@@ -19,16 +19,15 @@ import hop
 from experiments import data
 from experiments.queries import Q1
 from hop.aggregates.aggregation import Aggregation
-from hop.binding import bind
+from hop.binding import Binder
 from hop.estimate.interval import Observed, Sample
 from hop.estimate.moments import Moments
 from hop.estimate.sampling import FEWEST_SEEN
-from hop.pushdown import needs_of
-from hop.sources.files import list_files
+from hop.pushdown import push_down
 from hop.sources.layout import Grain, Layout
 from hop.sources.paged_text import PagedText
 from hop.sources.text import TextFiles
-from hop.stages import to_stages
+from hop.stages import last_stage
 from hop.steps import Steps
 
 ROWS = 1_000_000
@@ -147,22 +146,19 @@ def _replay(plan: hop.Plan, seeds: int, scratch: Path) -> list[tuple[float, floa
 
 def _tally_pages(plan: hop.Plan, scratch: Path) -> tuple[Aggregation, Layout, np.ndarray]:
     """The last is indexed by page, key and part."""
-    dataset = plan._input.open(scratch)
-    operations, _schema = bind(plan._operations, dataset)
-    (stage,), narrowed = (
-        to_stages(operations, returns_table=True),
-        dataset.narrow(needs_of(operations)),
-    )
+    node = push_down(Binder(scratch).bind(plan.recipe))
+    start, stage = last_stage(node.operations, returns_table=True)
+    narrowed, steps = node.dataset, Steps(node.operations[:start])
     aggregation = stage.shuffle
     assert isinstance(aggregation, Aggregation) and isinstance(narrowed, TextFiles)
     layout = Layout.choose(narrowed.size, Grain(seed=0), row_bytes=1)
     one_page_each = replace(layout, tasks=layout.tasks * layout.strata, strata=1, seed=None)
-    source = PagedText(list_files(plan._input.paths, scratch), narrowed.reader, one_page_each)
+    source = PagedText(narrowed.files, narrowed.reader, one_page_each)
     states = pl.concat(
         aggregation.tally(rows.lazy()).with_columns(page=page)
         for page in range(one_page_each.tasks)
         for batch in source.read(page, None).batches
-        for rows in Steps(stage.before)(batch)
+        for rows in steps(batch)
     )
     keys = states.select(pl.struct(aggregation.key_names).rank("dense") - 1).to_series().to_numpy()
     pages = np.zeros((one_page_each.tasks, keys.max() + 1, len(aggregation.parts)))

@@ -10,10 +10,11 @@ import tarfile
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import wraps
+from functools import partial, wraps
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 CACHE = Path(os.environ.get("HOP_DATA", Path.home() / ".cache" / "hop-experiments"))
@@ -98,15 +99,25 @@ def tiny(path: Path) -> None:
     path.write_bytes(prose().read_bytes()[:1024])
 
 
-def lineitem(file_format: str, scale: int) -> Path:
-    @cached(f"lineitem-{scale}.{file_format}")
+def tpc_h(table: str, file_format: str, scale: int) -> Path:
+    @cached(f"{table}-{scale}.{file_format}")
     def build(path: Path) -> None:
         generator = Path(sys.executable).with_name("tpchgen-cli")
-        options = ["--scale-factor", str(scale), "--tables=lineitem"]
+        options = ["--scale-factor", str(scale), f"--tables={table}"]
         subprocess.run([generator, file_format, *options], cwd=path.parent, check=True)
-        path.with_name(f"lineitem.{file_format}").rename(path)
+        path.with_name(f"{table}.{file_format}").rename(path)
 
     return build()
+
+
+lineitem = partial(tpc_h, "lineitem")
+
+
+@cached("links.csv")
+def links(path: Path) -> None:
+    """Ten million links between a million pages, a few of which draw many."""
+    source, target = np.random.default_rng(0).random((2, 10**7))
+    (pl.DataFrame({"source": source, "target": target**3}) * 10**6).cast(pl.Int64).write_csv(path)
 
 
 @cached("lineitem-1.jsonl")

@@ -30,12 +30,15 @@ def group_by(rounds: int) -> None:
         ("4 groups, Parquet, scale 10", FOUR_GROUPS, parquet),
         ("Q1, Parquet, scale 10", Q1, parquet),
     ):
-        text = query.format(warm(path))
-        commands = {"HOP": hop("sql", text), "DuckDB": program("duckdb_sql", text)}
-        run(commands["HOP"])  # compiles a kernel, if this is the first run after install
-        runs = race(commands, rounds)
-        assert_frame_equal(_table(runs["HOP"][0]), _table(runs["DuckDB"][0]), rel_tol=1e-9)
-        report(f"Exact: {work}", median(runs["HOP"]), "DuckDB", median(runs["DuckDB"]))
+        against_duckdb(work, query.format(warm(path)), rounds)
+
+
+def against_duckdb(work: str, query: str, rounds: int) -> None:
+    commands = {"HOP": hop("sql", query), "DuckDB": program("duckdb_sql", query)}
+    run(commands["HOP"])  # compiles kernels, if this is the first run after install
+    runs = race(commands, rounds)
+    assert_frame_equal(_table(runs["HOP"][0]), _table(runs["DuckDB"][0]), rel_tol=1e-9)
+    report(f"Exact: {work}", median(runs["HOP"]), "DuckDB", median(runs["DuckDB"]))
 
 
 def early(rounds: int) -> None:

@@ -13,9 +13,10 @@ _NAMES = {
     "hop.errors": "FunctionError",
     "hop.plan": "GroupBy Plan",
     "hop.query": "sql",
-    "hop.readers": "from_items read_csv read_jsonl read_parquet read_text",
+    "hop.readers": "from_items read read_csv read_database read_jsonl read_parquet read_text",
     "hop.session": "Session",
     "hop.snapshot": "Snapshot",
+    "hop.sources.custom": "Source",
     "hop.stopping": "Until budget deadline settled within",
     "spill.errors": "HopError",
     "tasktracker.context": "increment",
@@ -39,12 +40,15 @@ if TYPE_CHECKING:
     from hop.plan import Plan as Plan
     from hop.query import sql as sql
     from hop.readers import from_items as from_items
+    from hop.readers import read as read
     from hop.readers import read_csv as read_csv
+    from hop.readers import read_database as read_database
     from hop.readers import read_jsonl as read_jsonl
     from hop.readers import read_parquet as read_parquet
     from hop.readers import read_text as read_text
     from hop.session import Session as Session
     from hop.snapshot import Snapshot as Snapshot
+    from hop.sources.custom import Source as Source
     from hop.stopping import Until as Until
     from hop.stopping import budget as budget
     from hop.stopping import deadline as deadline

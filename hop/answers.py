@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -11,6 +11,7 @@ from hop.columns import reveal_objects
 from hop.engine import Answer
 from hop.estimate.sampling import FEWEST_SEEN
 from hop.operations import Sort
+from hop.profile import Measure
 from hop.snapshot import HIDDEN, NOTE, Kind, Snapshot, bar_columns
 from hop.stages import Stage
 from hop.stopping import Budget, Evidence, Until
@@ -30,6 +31,22 @@ def table_of(stage: Stage, answer: Answer) -> pl.DataFrame | None:
     return stage.finish(table)
 
 
+@dataclass
+class Accounts:
+    """What the jobs of a run have added up to."""
+
+    counters: Counter[str] = field(default_factory=Counter)
+    notes: dict[str, None] = field(default_factory=dict)
+    measures: list[Measure] = field(default_factory=list)
+    bytes_read: dict[int, float] = field(default_factory=dict)
+    """Of the plan's own inputs, by job."""
+
+    def add(self, answer: Answer) -> None:
+        self.counters.update(answer.cut.counters)
+        self.notes |= dict.fromkeys(answer.notes)
+        self.measures += answer.measures
+
+
 @dataclass(frozen=True)
 class Answers:
     """For the last stage of a plan."""
@@ -37,8 +54,12 @@ class Answers:
     stage: Stage
     blank: pl.DataFrame
     until: Until | None
-    earlier_stages: int
-    earlier_counters: Counter[str]
+    earlier: Accounts
+    start: float = 0.0
+    """The progress of the whole plan when this stage began."""
+
+    def overall(self, share: float) -> float:
+        return self.start + share * (1 - self.start)
 
     def snapshot(self, answer: Answer, elapsed: float) -> Snapshot:
         stage = self.stage
@@ -58,15 +79,16 @@ class Answers:
         return replace(snapshot, table=reveal_objects(table.drop(HIDDEN, strict=False)))
 
     def stamped(self, answer: Answer, table: pl.DataFrame, kind: Kind, elapsed: float) -> Snapshot:
-        counters = self.earlier_counters.copy()
+        counters = self.earlier.counters.copy()
         counters.update(answer.cut.counters)
         notes = [name for name in sorted(counters) if name.startswith(NOTE)]
         for note in notes:
             del counters[note]
-        share = 1.0 if answer.is_exact else answer.cut.progress
-        progress = (self.earlier_stages + share) / (self.earlier_stages + 1)
+        progress = 1.0 if answer.is_exact else self.overall(answer.cut.progress)
         shown = tuple(note.removeprefix(NOTE) for note in notes[:_MOST_NOTES])
-        return Snapshot(table, progress, kind, (*shown, *answer.notes), elapsed, dict(counters))
+        shown += tuple(self.earlier.notes | dict.fromkeys(answer.notes))
+        measures = (*self.earlier.measures, *answer.measures)
+        return Snapshot(table, progress, kind, shown, elapsed, dict(counters), measures=measures)
 
     def _caveats(self, table: pl.DataFrame) -> list[str]:
         stage, notes = self.stage, []

@@ -7,7 +7,9 @@ comes back as the type it was; without, integers among floats become floats.
 
 import datetime as dt
 import pickle
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
 from itertools import accumulate, chain, pairwise
 from typing import Any
 
@@ -113,6 +115,16 @@ def common_schema(frames: Iterable[pl.DataFrame], exact: bool = False) -> pl.Sch
     return pl.Schema(dtypes)
 
 
+def witness(frame: pl.DataFrame) -> pl.DataFrame:
+    """At most a row for each column, which `common_schema` treats as it would the whole frame."""
+    rows = set()
+    for column in frame:
+        if not _survives_float(column):
+            heads = range(1, frame.height + 1)
+            rows.add(bisect_left(heads, True, key=lambda n, c=column: not _survives_float(c[:n])))  # type: ignore[misc]
+    return frame[sorted(rows)] if rows else frame.clear()
+
+
 def conform(frame: pl.DataFrame, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
     def cast(column: pl.Series, dtype: pl.DataType) -> pl.Series:
         if dtype == OBJECT != column.dtype:
@@ -133,7 +145,7 @@ def _widen(left: pl.DataType, right: pl.DataType, exact: bool) -> pl.DataType:
     if isinstance(left, pl.List) and isinstance(right, pl.List):
         inner = _widen(left.inner, right.inner, exact)  # type: ignore[arg-type]
         return OBJECT if inner == OBJECT else pl.List(inner)
-    if not exact and all(each.is_integer() or each.is_float() for each in (left, right)):
+    if not exact and left.is_numeric() and right.is_numeric():
         empties = [pl.DataFrame(schema={"": each}) for each in (left, right)]
         return pl.concat(empties, how="vertical_relaxed").dtypes[0]
     return OBJECT
@@ -175,9 +187,20 @@ def _to_nearest(values: Sequence[Any], kinds: set[type]) -> pl.Series | None:
     if kinds == {dt.datetime}:
         zones = {value.tzinfo and "UTC" for value in values if value}
         return pl.Series(values, dtype=pl.Datetime("us", *zones)) if len(zones) == 1 else None
+    if kinds == {Decimal}:
+        return _to_decimals(values)
     if kinds == {dt.timedelta}:
         return pl.Series(values, dtype=pl.Duration("us"))
     return None
+
+
+def _to_decimals(values: Sequence[Decimal | None]) -> pl.Series | None:
+    numbers = [each for each in values if each is not None]
+    if not all(each.is_finite() for each in numbers):
+        return None
+    scale = max(0, *(-int(each.as_tuple().exponent) for each in numbers))
+    fits = scale + max(0, *(each.adjusted() for each in numbers)) < 38
+    return pl.Series(values, dtype=pl.Decimal(38, scale)) if fits else None
 
 
 def _to_lists(rows: Sequence[list[Any] | None], exact: bool) -> pl.Series | None:

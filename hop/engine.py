@@ -1,7 +1,6 @@
 """Handing a job to the JobTracker, and unpacking what its reducers send back."""
 
 from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -12,14 +11,20 @@ from hop.batches import Batch
 from hop.checkpoint import Memo
 from hop.columns import concat
 from hop.estimate.sampling import FEWEST_SEEN
-from hop.output import Output
+from hop.output import Holding, Output
+from hop.profile import Measure, measures
 from hop.settings import Settings
 from hop.sources.dataset import Split
 from hop.steps import Step, Steps
 from jobtracker.events import Cadence, Cut, JobSpec, Progress
+from jobtracker.tickets import Ticket
 from jobtracker.tracker import JobTracker
 from spill.store import Store
+from tasktracker.context import PROFILE
+from tasktracker.messages import Watch
 from tasktracker.protocols import MapOutput, MapProgram, Reducer, Shuffle
+
+_PROGRESS_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,10 @@ class Job:
     emit: Callable[[Batch], Iterable[MapOutput]] | None = None
     """In place of the steps, for what takes batches just as the source gives them."""
     memo: Memo = field(default_factory=Memo)
+    label: int = 0
+    """Its number in its plan."""
+    size: int = 0
+    """Of its input."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,7 @@ class Answer:
     is_exact: bool
     why_no_bars: str | None = None
     notes: tuple[str, ...] = ()
+    measures: tuple[Measure, ...] = ()
 
     @property
     def table(self) -> pl.DataFrame | None:
@@ -56,35 +66,69 @@ Updates = Generator[Answer | Progress, None, None]
 
 
 @dataclass(frozen=True)
+class Running:
+    job: Job
+    ticket: Ticket
+    notes: tuple[str, ...]
+
+    def poll(self, timeout: float = _PROGRESS_SECONDS) -> Answer | Progress:
+        update, job = self.ticket.poll(timeout), self.job
+        if isinstance(update, Progress):
+            return update
+        sampling, counters = job.split.sampling, update.counters
+        before, after = (
+            [step.name for step in each] for each in (job.steps, job.output.steps.steps)
+        )
+        return Answer(
+            replace(
+                update, counters={k: n for k, n in counters.items() if not k.startswith(PROFILE)}
+            ),
+            list(map(self.ticket.tracker.pool.courier.unpack, update.results)),
+            is_exact=update.final and sampling.last_unit is None,
+            why_no_bars=sampling.why_no_bars(update.units),
+            notes=self.notes,
+            measures=tuple(
+                measures(job.label, before, after, int(job.size * update.progress + 0.5), counters)
+            ),
+        )
+
+
+@dataclass(frozen=True)
 class Engine:
     tracker: JobTracker
     settings: Settings
+    watch: Watch | None = None
+    """For the record that has been killing the workers of a chain."""
 
-    def run(self, job: Job) -> Updates:
-        courier, sampling = self.tracker.pool.courier, job.split.sampling
+    def start(self, job: Job) -> Running:
         spec = self._spec(job)
         resumed = spec.checkpoint.prefix.progress if spec.checkpoint else 0
         notes = (f"resumed from the checkpoint, at {resumed:.0%}",) if resumed else ()
-        with closing(self.tracker.run(spec)) as updates:
-            for update in updates:
-                if isinstance(update, Cut):
-                    results = list(map(courier.unpack, update.results))
-                    is_exact = update.final and sampling.last_unit is None
-                    why_no_bars = sampling.why_no_bars(update.units)
-                    yield Answer(update, results, is_exact, why_no_bars, notes)
-                else:
-                    yield update
+        return Running(job, self.tracker.submit(spec), notes)
+
+    def run(self, job: Job) -> Updates:
+        """Up to the last cut. Closing the generator cancels the job."""
+        running = self.start(job)
+        try:
+            while isinstance(update := running.poll(), Progress) or not update.cut.final:
+                yield update
+            yield update
+        finally:
+            running.ticket.close()
+
+    def finish(self, job: Job) -> Answer:
+        *_, answer = self.run(job)
+        assert isinstance(answer, Answer)
+        return answer
 
     def _spec(self, job: Job) -> JobSpec:
-        courier, sampling, settings = self.tracker.pool.courier, job.split.sampling, self.settings
-        step, memory = job.emit or Steps(job.steps), settings.budget
+        courier, split, settings = self.tracker.pool.courier, job.split, self.settings
+        sampling, memory = split.sampling, settings.budget
+        step = job.emit or Steps(job.steps, "map")
         first_units = sampling.exact_units + FEWEST_SEEN
         units = sampling.units if sampling.last_unit is None else sampling.last_unit
-        is_inline = settings.cluster == "inline"
         return JobSpec(
-            courier.pack(
-                MapProgram(job.split.source, step, job.shuffle, memory.buffer, memory.credit)
-            ),
+            courier.pack(MapProgram(split.source, step, job.shuffle, memory.buffer, memory.credit)),
             courier.pack(partial(job.reducer, job.output)),
             units,
             job.partitions,
@@ -93,12 +137,12 @@ class Engine:
             unordered_units=sampling.exact_units,
             sampled=sampling.is_sample,
             shared_chains=any(step.calls_python for step in job.steps),
-            retries=0 if is_inline else settings.retries,  # a debugger wants the first failure
-            backups=job.split.may_repeat,
+            # Inline, a debugger wants the first failure.
+            retries=0 if settings.cluster == "inline" else settings.retries,
+            backups=split.may_repeat,
             checkpoint=(job.memo / f"{type(job.shuffle).__name__}-{units}").checkpoint(),
+            held=isinstance(job.output.sink, Holding),
+            upstream=tuple(ticket.number for ticket in split.upstream),
+            pins=split.pins,
+            watch=self.watch,
         )
-
-    def finish(self, job: Job) -> Answer:
-        *_, answer = self.run(job)
-        assert isinstance(answer, Answer)
-        return answer

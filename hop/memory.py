@@ -84,6 +84,11 @@ class Memory:
         return self._part(12, 256 * KiB, 2048 * MiB)
 
     @property
+    def broadcast(self) -> int:
+        """A side of a join that every worker holds."""
+        return self._part(8, 256 * KiB, 128 * MiB)
+
+    @property
     def merge(self) -> int:
         """For merging sorted runs."""
         return self._part(4, 2 * MiB, 384 * MiB)

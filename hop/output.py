@@ -1,21 +1,18 @@
 """What becomes of a reducer's rows: the steps after the shuffle, a top k, then a sink."""
 
-import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import polars as pl
 
 from hop.batches import Frame
-from hop.columns import concat
+from hop.columns import concat, witness
 from hop.operations import Top
-from hop.sources.layout import BATCH_BYTES
-from hop.sources.staged import StagedFile
+from hop.profile import REDUCE, measured
 from hop.steps import Steps
-from spill.blocks import slices, to_block, weigh
-from spill.errors import HopError, writing_scratch
+from spill.blocks import weigh
+from spill.errors import HopError
 
 
 class Sink(Protocol):
@@ -47,18 +44,34 @@ class ToClient:
         return concat(kept) if kept else None
 
 
-@dataclass(frozen=True)
-class ToScratch:
-    folder: Path
+class Holding:
+    """The rows stay with their reducer, for later jobs to read."""
 
-    def write(self, batches: Iterable[pl.DataFrame], partition: int) -> list[StagedFile]:
-        files: list[StagedFile] = []
+    def write(self, batches: Iterable[pl.DataFrame], partition: int) -> object:
+        return None
+
+
+class Gauged(NamedTuple):
+    rows: int
+    size: int
+    witness: pl.DataFrame | None
+    """Has the types that fit all the rows, and any rows that decide those types."""
+    table: pl.DataFrame | None
+    """All the rows, if there are some and they are few."""
+
+
+@dataclass(frozen=True)
+class Gauge(Holding):
+    few_bytes: int = 0
+
+    def write(self, batches: Iterable[pl.DataFrame], partition: int) -> Gauged:
+        kept: list[pl.DataFrame] = []
+        rows, size, witnesses = 0, 0, list[pl.DataFrame]()
         for batch in batches:
-            for piece in slices(batch, BATCH_BYTES):
-                path = self.folder / uuid.uuid4().hex
-                with writing_scratch(self.folder):
-                    files.append(StagedFile(path, path.write_bytes(to_block(piece)), piece.schema))
-        return files
+            rows, size = rows + batch.height, size + weigh(batch)
+            kept = [*kept, batch] if size <= self.few_bytes else []
+            witnesses = [witness(concat([*witnesses, witness(batch)]))]
+        return Gauged(rows, size, next(iter(witnesses), None), concat(kept) if kept else None)
 
 
 _SMALL = ToClient(1 << 30)
@@ -73,8 +86,14 @@ class Output:
     preview: ToClient = _SMALL
     """Takes the rows of snapshots before the last."""
 
+    @property
+    def reads_once(self) -> bool:
+        """A user's function may be tried again, and held rows are read by later jobs."""
+        return not (self.steps.calls_python or isinstance(self.sink, Holding))
+
     def deliver(self, batches: Iterable[pl.DataFrame], partition: int, final: bool) -> object:
-        rows: Iterable[pl.DataFrame] = (out for each in batches for out in self.steps(Frame(each)))
+        counted = measured(REDUCE, map(Frame, batches))
+        rows: Iterable[pl.DataFrame] = (out for each in counted for out in self.steps(each))
         if self.top:
             rows = self.top.of_all(rows)
         return (self.sink if final else self.preview).write(rows, partition)

@@ -6,28 +6,36 @@ import contextlib
 import math
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Unpack, get_args
 
 import polars as pl
 
 from hop.aggregates.aggregation import Aggregation
 from hop.aggregates.custom import Aggregate
 from hop.aggregates.formula import Formula
-from hop.binding import Deferred, bind
+from hop.binding import Binder
 from hop.columns import reveal_objects
-from hop.errors import check_callable, check_count
-from hop.execution import Events, Request, execute
+from hop.errors import brief, check_callable, check_choice, check_count
+from hop.execution import Events, execute
+from hop.explain import explain
 from hop.expressions import Columns, planning, row_expressions, to_schema
+from hop.joins.matching import match_sides
 from hop.operations import MapReduce, Operation, Sort, Top
 from hop.publish import Destination
+from hop.pushdown import push_down
 from hop.python_steps import FlatMap, Map, MapBatches
+from hop.recipe import Cache, How, Iterate, Join, Recipe, Union
+from hop.run import Request
+from hop.session import current_tracker, resolve
 from hop.settings import Options
 from hop.snapshot import Snapshot, bar_columns
 from hop.sources.dataset import Input
+from hop.sources.items import Items
 from hop.sources.lines import LINE
+from hop.sources.union import united
 from hop.steps import Filter, Select, WithColumns
 from hop.stopping import Until
 from hop.words import Words
@@ -44,13 +52,13 @@ Schema = Mapping[str, Any]
 class Plan:
     """Each method that adds a step returns a new plan. Nothing is read until it runs."""
 
-    _input: Input
-    _operations: tuple[Operation | Deferred, ...]
-    _schema: pl.Schema | None
+    recipe: Recipe
+    known_schema: pl.Schema | None
+    """None until the input is opened, or until a function has run."""
 
     @classmethod
     def of(cls, source: Input) -> Plan:
-        return cls(source, (), source.schema)
+        return cls(Recipe(source), source.schema)
 
     # Row steps
 
@@ -121,7 +129,7 @@ class Plan:
     ) -> Plan:
         """The k largest rows, largest first. Ties go by the other columns, ascending."""
         check_count("k", k, least=0)
-        if by is None and (self._schema is None or len(self._schema) > 1):
+        if by is None and (self.known_schema is None or len(self.known_schema) > 1):
             raise HopError('top needs the column to rank by, as in top(10, by="count")')
         return self.then(Top(k, self._sort("top", [] if by is None else [by], descending)))
 
@@ -146,6 +154,73 @@ class Plan:
         check_callable(required=True, mapper=mapper, reducer=reducer)
         check_callable(required=False, **vars(job))
         return self.then(job)
+
+    # Several plans
+
+    def join(
+        self,
+        other: Plan | pl.DataFrame,
+        on: Columns | None = None,
+        how: How = "inner",
+        *,
+        left_on: Columns | None = None,
+        right_on: Columns | None = None,
+        suffix: str = "_right",
+    ) -> Plan:
+        """Match rows whose keys are equal. A null key matches nothing.
+
+        The result has the left columns, then the right ones but their keys. `suffix` goes after a
+        right name that the left has too. "semi" keeps left rows with a match, "anti" the rest.
+        """
+        check_choice("how", how, *get_args(How))
+        left, right = (
+            () if keys is None else row_expressions("join", [keys])
+            for keys in ((left_on, right_on) if on is None else (on, on))
+        )
+        is_doubled = on is not None and (left_on is not None or right_on is not None)
+        if len(left) != len(right) or bool(left) == (how == "cross") or is_doubled:
+            raise HopError(
+                "join takes on=, or else as many keys in left_on= as in right_on=. "
+                "A cross join takes none"
+            )
+        other = _as_plan("join", other)
+        join, schema = Join((other.recipe,), how, left, right, suffix), None
+        if self.known_schema is not None and other.known_schema is not None:
+            schema = match_sides(join, self.known_schema, other.known_schema)[2].schema
+        return Plan(self.recipe.then(join), schema)
+
+    def union(self, *others: Plan | pl.DataFrame) -> Plan:
+        """These rows and then the others', doubles and all. Columns are matched by name."""
+        plans = [_as_plan("union", other) for other in others]
+        schema = united([plan.known_schema for plan in (self, *plans)])
+        return Plan(self.recipe.then(Union(tuple(plan.recipe for plan in plans))), schema)
+
+    def cache(self) -> Plan:
+        """Keep these rows on the workers once made, for as long as the Session and this plan."""
+        return Plan(self.recipe.then(Cache()), self.known_schema)
+
+    def iterate(
+        self,
+        step: Callable[..., Plan],
+        rounds: int | None = None,
+        converged: Callable[[Plan, Plan], bool] | None = None,
+        *,
+        key: str | Sequence[str] | None = None,
+    ) -> Plan:
+        """Replace these rows with `step(rows)`, for some `rounds` or until `converged(old, new)`.
+
+        With a `key`, `step(rows, changed)` gives only the rows that replace those with their keys.
+        They are the next round's `changed`, and the loop also ends when there are none.
+        """
+        check_callable(required=True, step=step)
+        check_callable(required=False, converged=converged)
+        if rounds is not None:
+            check_count("rounds", rounds, least=0)
+        elif not (converged or key):
+            raise HopError("iterate would never end. Give it rounds=, converged= or key=")
+        keys = [key] if isinstance(key, str) else key
+        iterate = Iterate(_OnPlans(step), rounds, converged and _OnPlans(converged), keys)
+        return self if rounds == 0 else Plan(self.recipe.then(iterate), None)
 
     # Running
 
@@ -187,33 +262,44 @@ class Plan:
     @property
     def schema(self) -> pl.Schema:
         """The result's columns, bars aside. After a Python function, finding them takes a run."""
-        schema = self._schema
+        schema = self.known_schema
         if schema is None:
-            with contextlib.closing(Scratch()) as scratch:
-                _operations, schema = bind(self._operations, self._input.open(scratch.path))
+            with self._binder() as binder:
+                schema = binder.bind(self.recipe).schema
         if schema is None:
             return self.head(1000).schema
         return reveal_objects(pl.DataFrame(schema=schema)).schema
 
+    def explain(self, format: str = "text", **settings: Unpack[Options]) -> str:
+        """The jobs that would run, as "text" or "json". No function of yours is called."""
+        check_choice("format", format, "text", "json")
+        with self._binder() as binder:
+            node = push_down(binder.bind(self.recipe))
+            return explain(node, resolve(settings)[0].budget, as_json=format == "json")
+
     def events(self, request: Request, settings: Options) -> Events:
         """Snapshots with progress reports in between, for live views."""
-        return execute(self._input, self._operations, request, settings)
+        return execute(self.recipe, request, settings)
 
     def destination(self, path: PathLike, format: str | None, overwrite: bool) -> Destination:
-        is_lines = self._schema is not None and self._schema.names() == [LINE]
+        is_lines = self.known_schema is not None and self.known_schema.names() == [LINE]
         default = "text" if is_lines else "csv"
         return Destination.choose(Path(path).expanduser(), format, default, overwrite)
 
     def __repr__(self) -> str:
-        names = [type(each).__name__ for each in (self._input, *self._operations)]
+        names = [type(each).__name__ for each in (self.recipe.input, *self.recipe.operations)]
         return f"<hop.Plan: {' > '.join(names)}>"
 
-    def then(self, operation: Operation | Deferred) -> Plan:
-        schema = operation.schema_after(self._schema)
-        return Plan(self._input, (*self._operations, operation), schema)
+    def then(self, operation: Operation) -> Plan:
+        return Plan(self.recipe.then(operation), operation.schema_after(self.known_schema))
+
+    @contextlib.contextmanager
+    def _binder(self) -> Iterator[Binder]:
+        with contextlib.closing(Scratch()) as scratch:
+            yield Binder(scratch.path, current_tracker())
 
     def _sort(self, step: str, by: Sequence[Columns], descending: bool | Sequence[bool]) -> Sort:
-        keys = row_expressions(step, by or (self._schema.names() if self._schema else ()))
+        keys = row_expressions(step, by or (self.known_schema.names() if self.known_schema else ()))
         if not keys or any(key.meta.has_multiple_outputs() for key in keys):
             raise HopError(f"{step} cannot tell which columns to order by. Name each one")
         directions = [descending] * len(keys) if isinstance(descending, bool) else list(descending)
@@ -243,6 +329,23 @@ class GroupBy:
         if twice := [name for name in names if names.count(name) > 1]:
             raise HopError(f"agg would give two columns named {twice[0]!r}. Rename one")
         return self._plan.then(aggregation)
+
+
+@dataclass(frozen=True)
+class _OnPlans:
+    """A user's function of plans, for the engine to call with recipes."""
+
+    function: Callable[..., Any]
+
+    def __call__(self, *states: Recipe) -> Any:
+        result = self.function(*(Plan.of(state.input) for state in states))
+        return result.recipe if isinstance(result, Plan) else result
+
+
+def _as_plan(step: str, rows: Plan | pl.DataFrame) -> Plan:
+    if not isinstance(rows, Plan | pl.DataFrame):
+        raise HopError(f"{step} takes a plan or a Polars DataFrame, not {brief(rows)}")
+    return rows if isinstance(rows, Plan) else Plan.of(Items(rows))
 
 
 def parse_cadence(every: float | str) -> Cadence:

@@ -13,6 +13,7 @@ from hop.batches import Batch, Frame
 from hop.checkpoint import Memo
 from hop.engine import Engine, Job
 from hop.estimate.table import Estimates
+from hop.joins.buckets import Bucketer, Hashing
 from hop.operations import MapReduce, Sort, Top
 from hop.output import Output
 from hop.pacing import Stopwatch, rows_per_task, within_budget
@@ -23,6 +24,7 @@ from hop.reducers.sort import ByRange, FrameMerger, LineMerger, LinesByRange, Sa
 from hop.reducers.states import Merging
 from hop.reducers.totals import ByKey, Estimator, Tally, Totaller
 from hop.sources.dataset import Dataset, Split, glimpse
+from hop.sources.held import Resident
 from hop.sources.layout import BATCH_BYTES, Grain
 from hop.sources.lines import LINE, LineReader
 from hop.sources.text import TextFiles
@@ -60,6 +62,9 @@ class Planner:
     cadence: Cadence | None
     until: Until | None
     memo: Memo
+    label: int = 0
+    sampled: bool = False
+    """Whether to read as a sample even with no cadence, for the snapshots of later jobs."""
 
     def job(self) -> Job:
         match self.stage.shuffle:
@@ -75,7 +80,16 @@ class Planner:
                 top = [_TopOfBatch(self.stage.top)] if self.stage.top else []
                 split = self._split(sampled=bool(self.stage.top and self.stage.top.sort))
                 job = self._collect(split, *top)
-        return replace(job, memo=self.memo)
+        return self._labelled(job)
+
+    def hashed(self, hashing: Hashing) -> Job:
+        """The rows as they are, partitioned for a join."""
+        split, reducer = self._split(sampled=True), partial(Bucketer, hashing)
+        job = Job(split, self.stage.before, hashing.partitions, hashing, reducer, self.output)
+        return self._labelled(job)
+
+    def _labelled(self, job: Job) -> Job:
+        return replace(job, memo=self.memo, label=self.label, size=self.dataset.size)
 
     def totals(self, aggregation: Aggregation, is_small: bool) -> Job:
         """`is_small` says that the shuffle will carry little."""
@@ -88,7 +102,7 @@ class Planner:
             self.until and any(r.min_share for r in self.until.find(Within))
         ):
             aggregation = replace(aggregation, counts_rows=True)
-        is_quick = not (self.cadence or self._calls_python)
+        is_quick = not (self.cadence or self.sampled or self._calls_python)
         split = self._split(sampled=True, largest_task=BATCH_BYTES * (8 if is_quick else 1))
         hosted = math.ceil(partitions / self.engine.tracker.pool.reducers)
         memory = settings.budget
@@ -102,7 +116,7 @@ class Planner:
         steps = self._word_count(aggregation) or [*self.stage.before, tally]
         shuffle = ByKey(merging, partitions)
         job = Job(split, steps, partitions, shuffle, reducer, self.output, self.cadence)
-        return replace(job, memo=self.memo)
+        return self._labelled(job)
 
     def glimpse(self, tasks: int = 4) -> Split:
         settings = self.engine.settings
@@ -161,14 +175,18 @@ class Planner:
         return None if keys is None else choose_splitters(keys, order, partitions)
 
     def _collect(self, split: Split, *last_steps: Step) -> Job:
-        partitions = self._partitions(max(1, min(self._spread, split.units)))
+        is_resident = isinstance(self.dataset, Resident)  # then rows stay where they are
+        partitions = self._partitions(
+            split.units if is_resident else max(1, min(self._spread, split.units))
+        )
         steps, shuffle = [*self.stage.before, *last_steps], ByPosition(split.units, partitions)
         return Job(split, steps, partitions, shuffle, Collector, self.output, self.cadence)
 
     @property
     def _calls_python(self) -> bool:
         steps = [*self.stage.before, *self.stage.after]
-        return isinstance(self.stage.shuffle, MapReduce) or any(s.calls_python for s in steps)
+        is_classic = isinstance(self.stage.shuffle, MapReduce)
+        return is_classic or self.dataset.calls_python or Steps(steps).calls_python
 
     @property
     def _spread(self) -> int:
@@ -199,7 +217,7 @@ class Planner:
         if not (task_rows or settings.page_size):
             task_rows = max(1, budget // _BUDGET_TASKS) if budget else self._paced_rows()
         return Grain(
-            seed=settings.seed if sampled and self.cadence else None,
+            seed=settings.seed if sampled and (self.cadence or self.sampled) else None,
             page_size=settings.page_size,
             task_rows=task_rows,
             slow_rows=self._calls_python,

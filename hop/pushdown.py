@@ -1,48 +1,114 @@
-"""Working out what a plan needs of its input, so that the rest is never read."""
+"""Moving filters towards the inputs and dropping unused columns, so that less is read and moved."""
 
-import contextlib
-import operator
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import polars as pl
 
 from hop.aggregates.aggregation import Aggregation
-from hop.operations import Operation, Sort, Top
+from hop.binding import Bound, Joining, Node, Uniting
+from hop.operations import Sort, Top
 from hop.sources.dataset import Needs
 from hop.steps import Filter, Select, WithColumns
 
-Range = tuple[Any, Any]
-"""A column's least and greatest value in some rows, or None where unknown."""
-_ORDERS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq)
+Names = frozenset[str] | None
+"""None is all columns."""
+_MAY_FAIL = re.compile(r"strict|strptime|python_udf|\.get\(|to_integer|json_decode|gather")
 
 
-def needs_of(operations: Sequence[Operation]) -> Needs:
-    filters: list[pl.Expr] = []
-    for operation in operations:
-        if not isinstance(operation, Filter):
-            break
-        filters += (part for each in operation.expressions for part in _conjuncts(each))
-    first = next((each for each in operations if isinstance(each, Aggregation)), None)
-    return Needs(_columns(operations), filters, first.ordered_columns if first else frozenset())
+def push_down(node: Node, needed: Names = None, ordered: bool = True) -> Node:
+    """`needed` are the columns that are used after the node, and `ordered` says if row order is."""
+    operations: list[Bound] = []
+    for operation in node.operations:
+        if isinstance(operation, Filter) and any(isinstance(each, Joining) for each in operations):
+            for condition in _conditions([operation]):
+                operations = _with_filter(operations, condition)
+        else:
+            operations.append(operation)
+
+    pruned: list[Bound] = []
+    for operation in reversed(operations):
+        replacements, needed = _pruned(operation, needed, ordered)
+        pruned[:0] = replacements
+        ordered = not isinstance(operation, Aggregation) and (ordered or isinstance(operation, Top))
+
+    filters = _conditions(takewhile(lambda each: isinstance(each, Filter), pruned))
+    first = next((each for each in pruned if isinstance(each, Aggregation)), None)
+    needs = Needs(needed, filters, first.ordered_columns if first else frozenset())
+    return Node(node.dataset.narrow(needs), tuple(pruned), node.schema)
 
 
-def _columns(operations: Sequence[Operation]) -> frozenset[str] | None:
-    """Those that are read before something drops the rest."""
-    read: list[pl.Expr] = []
-    for operation in operations:
-        match operation:
-            case Filter(expressions) | WithColumns(expressions) | Sort(expressions):
-                read += expressions
-            case Top(sort=None):
-                pass
-            case Select(expressions):
-                return _roots([*read, *expressions])
-            case Aggregation():
-                return _roots([*read, *operation.inputs])
-            case _:
-                break
-    return None
+def _conditions(filters: Iterable[Any]) -> list[pl.Expr]:
+    return [part for each in filters for whole in each.expressions for part in _conjuncts(whole)]
+
+
+def _with_filter(operations: Sequence[Bound], condition: pl.Expr) -> list[Bound]:
+    """As early as it can go. One that may fail stays, or it could meet rows that were left out."""
+    names, here = _roots([condition]), [*operations, Filter([condition])]
+    if not (operations and names) or _MAY_FAIL.search(str(condition)):
+        return here
+    *earlier, last = operations
+    if isinstance(last, Joining) and (matching := last.matching):
+        if names <= matching.right.keys() and matching.how in ("inner", "cross"):
+            filtered = tuple(_with_filter(last.other.operations, condition))
+            return [*earlier, replace(last, other=replace(last.other, operations=filtered))]
+        passes = names <= matching.left.keys()
+    else:
+        passes = _leaves_alone(last, names)
+    return [*_with_filter(earlier, condition), last] if passes else here
+
+
+def _leaves_alone(operation: Bound, names: frozenset[str]) -> bool:
+    if not isinstance(operation, Select | WithColumns) or _roots(operation.expressions) is None:
+        return isinstance(operation, Filter)
+    made = {each.meta.output_name(): each.meta.undo_aliases() for each in operation.expressions}
+    return all(name not in made or made[name].meta.eq(pl.col(name)) for name in names)
+
+
+def _pruned(operation: Bound, needed: Names, ordered: bool) -> tuple[list[Bound], Names]:
+    """What is to stand for the operation, and the columns which that needs."""
+    match operation:
+        case Filter(expressions) | WithColumns(expressions) | Sort(expressions):
+            roots = _roots(expressions)
+            return [operation], None if needed is None or roots is None else needed | roots
+        case Select(expressions):
+            if needed is not None and _roots(expressions) is not None:
+                used = [each for each in expressions if each.meta.output_name() in needed]
+                operation = replace(operation, expressions=used or expressions[:1])
+            return [operation], _roots(operation.expressions)
+        case Aggregation():
+            return [operation], _roots(operation.inputs)
+        case Top(sort=None):
+            return [operation], needed
+        case Uniting(others):
+            return [Uniting([push_down(each, needed, ordered) for each in others])], needed
+        case Joining():
+            return _pruned_join(operation, needed, ordered)
+    return [operation], None
+
+
+def _pruned_join(joining: Joining, needed: Names, ordered: bool) -> tuple[list[Bound], Names]:
+    if (matching := joining.matching) is None:
+        return [replace(joining, other=push_down(joining.other))], None
+    columns = [name for name in matching.columns if needed is None or name in needed]
+    columns = columns or [*matching.left_on, *matching.columns][:1]
+    left, right = (
+        {name: dtype for name, dtype in side.items() if name in columns or name in keys}
+        or dict(list(side.items())[:1])
+        for side, keys in ((matching.left, matching.left_on), (matching.right, matching.right_on))
+    )
+    matching = replace(
+        matching, left=pl.Schema(left), right=pl.Schema(right), columns=columns, ordered=ordered
+    )
+    other = push_down(joining.other.then(_picking(right)), ordered=ordered)
+    return [_picking(left), Joining(other, joining.join, matching)], frozenset(left)
+
+
+def _picking(names: Iterable[str]) -> Select:
+    return Select(list(map(pl.col, names)))
 
 
 def _roots(expressions: Iterable[pl.Expr]) -> frozenset[str] | None:
@@ -66,46 +132,3 @@ def _conjuncts(expression: pl.Expr) -> Iterator[pl.Expr]:
             yield from _conjuncts(each)
     else:
         yield expression
-
-
-def may_pass(
-    filters: Sequence[pl.Expr], ranges: Mapping[str, Sequence[Range]], schema: pl.Schema, count: int
-) -> list[bool]:
-    """For each of `count` groups of rows, False if their ranges show that none passes."""
-    passes = pl.Series([True] * count, dtype=pl.Boolean)
-    for name, spans in ranges.items():
-        # Statistics leave out NaN, which is greater than any number.
-        highest = [float("nan") if schema[name].is_float() else high for _low, high in spans]
-        with contextlib.suppress(pl.exceptions.PolarsError, TypeError, ValueError):
-            if schema[name].is_float() or _is_exact(schema[name]):
-                ends = pl.DataFrame({"low": [low for low, _high in spans], "high": highest}).cast(
-                    schema[name]
-                )
-                for test in (test for each in filters for test in _range_tests(each, name)):
-                    passes &= ends.select(test.fill_null(True)).to_series()
-    return passes.to_list()
-
-
-def _is_exact(dtype: pl.DataType) -> bool:
-    """Whether statistics reach Python unrounded, and in the order that Polars compares by."""
-    if isinstance(dtype, pl.Datetime):
-        return dtype.time_unit != "ns" and dtype.time_zone is None
-    return dtype.is_integer() or dtype.is_decimal() or dtype in (pl.Date, pl.String)
-
-
-def _range_tests(expression: pl.Expr, name: str) -> Iterator[pl.Expr]:
-    """What a group's `low` and `high` must satisfy, if this compares the column with constants."""
-    column, low, high = pl.col(name), pl.col("low"), pl.col("high")
-    constants = [each for each in expression.meta.pop() if not each.meta.root_names()]
-    if expression.meta.root_names() != [name]:
-        return
-    for value in constants:
-        for compare in _ORDERS:
-            if expression.meta.eq(compare(column, value)):
-                if compare is operator.eq:
-                    yield (low <= value) & (value <= high)
-                else:
-                    yield compare(low, value) | compare(high, value)
-        for other in constants:
-            if expression.meta.eq(column.is_between(value, other)):
-                yield (value <= high) & (low <= other)

@@ -29,6 +29,9 @@ class _Python(Step):
     def schema_after(self, schema: pl.Schema | None) -> pl.Schema | None:
         return self.schema
 
+    def describe(self) -> str:
+        return f"{self.name} {getattr(self.function, '__name__', type(self.function).__name__)}"
+
     def _bound(self) -> Callable[[Any], Any]:
         if self.setup is None:
             return watched(self.function)

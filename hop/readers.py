@@ -1,13 +1,16 @@
 """Where plans start."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Unpack
 
 import polars as pl
 
-from hop.errors import brief
+from hop.errors import brief, check_count
+from hop.expressions import to_schema
 from hop.plan import PathLike, Plan
+from hop.sources.custom import CustomInput, Source
+from hop.sources.database import Database
 from hop.sources.items import Items
 from hop.sources.lines import LINE, LineReader
 from hop.sources.tables.inputs import TableInput
@@ -59,6 +62,35 @@ def read_parquet(paths: Paths, *more: PathLike, **options: Unpack[FileOptions]) 
     return Plan.of(
         TableInput(path_names(paths, more), "parquet", TableOptions.of(options, FileOptions))
     )
+
+
+def read_database(
+    query: str,
+    connection: str | Callable[[], Any],
+    *,
+    partition_column: str | None = None,
+    partitions: int = 32,
+    schema: Mapping[str, Any] | None = None,
+) -> Plan:
+    """The rows of a table or a SELECT, read in equal ranges of a column of numbers or dates.
+
+    `connection` is "sqlite:///path", "postgresql://...", or a function that gives a DB-API
+    connection. Each range is read in a transaction of its own.
+    """
+    check_count("partitions", partitions)
+    if not isinstance(query, str) or not (isinstance(connection, str) or callable(connection)):
+        raise HopError("read_database takes a query, then a URI or a function that connects")
+    return read(Database(query, connection, partition_column, partitions, schema))
+
+
+def read(source: Source) -> Plan:
+    """The records of your own `hop.Source`."""
+    if not all(callable(getattr(source, name, None)) for name in ("splits", "read")):
+        raise HopError(
+            f"read takes a hop.Source, with methods splits and read, not {brief(source)}"
+        )
+    schema = getattr(source, "schema", None)
+    return Plan.of(CustomInput(source, None if schema is None else to_schema(schema)))
 
 
 def from_items(items: Iterable[Any] | pl.DataFrame) -> Plan:

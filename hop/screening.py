@@ -21,7 +21,7 @@ from hop.output import Output
 from hop.planner import SMALL_INPUT, Planner
 from hop.snapshot import BEST, bar_columns
 from hop.stages import schema_after
-from hop.steps import Filter, Step
+from hop.steps import Filter, Step, Steps
 from hop.stopping import Budget
 from jobtracker.events import Progress
 from tasktracker.context import increment
@@ -75,7 +75,8 @@ class Screening:
         aggregation, top = stage.shuffle, stage.top
         if not (isinstance(aggregation, Aggregation) and top and top.k) or stage.after:
             return None
-        if dataset.size < SMALL_INPUT or any(step.calls_python for step in stage.before):
+        is_costly = dataset.reads or dataset.calls_python or Steps(stage.before).calls_python
+        if dataset.size < SMALL_INPUT or is_costly:
             return None
         schema = schema_after([*stage.before, aggregation], dataset.schema)
         values = [formula.value for formula in aggregation.formulas.values()]

@@ -17,7 +17,7 @@ from spill.errors import HopError
 if TYPE_CHECKING:
     from jobtracker.tracker import JobTracker
 
-_PRELOAD = ("hop.screening", "hop.sources.tables.inputs", "llvmlite.binding")
+_PRELOAD = ("hop.screening", "hop.chain", "hop.sources.tables.inputs", "llvmlite.binding")
 _current: ContextVar[Session | None] = ContextVar("session", default=None)
 
 
@@ -62,6 +62,23 @@ class Session:
         if self._tracker is None:
             raise HopError("this Session is not open. Use it in a `with` block")
         return self._tracker
+
+
+@contextlib.contextmanager
+def lent(tracker: JobTracker, settings: Settings) -> Iterator[None]:
+    """Runs inside the block use these workers, as they would a Session's."""
+    session = Session()
+    session.settings, session._tracker = settings, tracker
+    token = _current.set(session)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def current_tracker() -> JobTracker | None:
+    session = _current.get()
+    return session._tracker if session else None
 
 
 def resolve(options: Options) -> tuple[Settings, contextlib.AbstractContextManager[JobTracker]]:

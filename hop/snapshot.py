@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 import polars as pl
 
+from hop.profile import Measure, to_table
+
 Kind = Literal["exact", "estimate", "so_far"]
 
 GROUP_ROWS, WORST, BEST = HIDDEN = ["hop.group_rows", "hop.worst", "hop.best"]
@@ -32,6 +34,12 @@ class Snapshot:
     estimable: tuple[str, ...] = field(default=(), repr=False)
     stop_reason: str | None = None
     """Why the run ended before its exact answer, if it did."""
+    measures: tuple[Measure, ...] = field(default=(), repr=False)
+
+    @property
+    def profile(self) -> pl.DataFrame:
+        """For each step of each job: the rows and bytes that came out, and the workers' seconds."""
+        return to_table(self.measures)
 
     @property
     def values(self) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""Grouping a plan's operations into stages, each of which is one MapReduce job."""
+"""A stage is the operations that one MapReduce job runs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -114,10 +114,10 @@ def blank_table(operations: Sequence[Operation], schema: pl.Schema | None) -> pl
     return pl.DataFrame()
 
 
-def to_stages(operations: Sequence[Operation], returns_table: bool) -> list[Stage]:
-    stages = [stage := Stage()]
+def last_stage(operations: Sequence[object], returns_table: bool) -> tuple[int, Stage]:
+    """The stage that ends a plan, and how many operations come before it."""
+    start, stage = 0, Stage()
     for at, operation in enumerate(operations):
-        regrouped = any(isinstance(later, Aggregation | MapReduce) for later in operations[at:])
         match operation:
             case Step():
                 stage.add_step(operation)
@@ -125,14 +125,11 @@ def to_stages(operations: Sequence[Operation], returns_table: bool) -> list[Stag
                 stage.tail.append(operation)
             case Top():
                 stage.set_top(operation)
-            case Sort() if stage.shuffle and returns_table and not regrouped:
+            case Sort() if stage.shuffle and returns_table:
                 stage.tail.append(operation)
-            case _:
-                # Ranges need one type of key, which only all of a function's output can settle.
-                unsettled = isinstance(operation, Sort) and any(
-                    step.calls_python and step.schema_after(None) is None for step in stage.before
-                )
-                if stage.shuffle or stage.ends_in_client or unsettled:
-                    stages.append(stage := Stage())
+            case Aggregation() | MapReduce() | Sort():
+                start, stage = at, Stage()
                 stage.set_shuffle(operation)
-    return stages
+            case _:
+                start, stage = at + 1, Stage()
+    return start, stage

@@ -2,7 +2,7 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
@@ -11,6 +11,7 @@ import polars as pl
 from hop.batches import Batch, Frame, Query
 from hop.errors import FunctionError, StepFailed, brief
 from hop.expressions import gist, planning, select
+from hop.profile import measured
 from hop.snapshot import HIDDEN, bar_columns
 from spill.errors import HopError
 
@@ -24,9 +25,17 @@ class Step(ABC):
     @abstractmethod
     def __call__(self, batch: Batch) -> Batch: ...
 
-    def pieces(self, batch: Batch) -> Iterable[Batch]:
+    def pieces(self, batch: Batch) -> Iterator[Batch]:
         """The same rows, a bounded number at a time, if one row can make any number."""
-        return [self(batch)]
+        yield self(batch)
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether a batch's output is known to be of the order of its input."""
+        return True
+
+    def describe(self) -> str:
+        return self.name
 
     def schema_after(self, schema: pl.Schema | None) -> pl.Schema | None:
         """None stands for columns that only running a Python function can tell."""
@@ -48,13 +57,16 @@ class Steps:
     """Steps in a row. Of a failure they can say which record of the input led to it."""
 
     steps: Sequence[Step] = ()
+    side: str = "other"
+    """Starts the names under which the steps are measured."""
 
     def __call__(self, source: Batch) -> Iterator[pl.DataFrame]:
         """The rows that come out, in as many frames as the steps cut them into."""
         if isinstance(source, Query):
-            fused = None if self.calls_python else self._as_one_query(source)
-            if fused is not None:
-                return iter([fused] if fused.height else [])
+            if all(step.is_bounded and not step.calls_python for step in self.steps):
+                name = f"{self.side} {len(self.steps) - 1}"
+                if fused := list(measured(name, self._as_one_query(source))):
+                    return (batch.frame() for batch in fused if batch)
             source = source.read()
         return self._from(0, source, source, [0] * len(self.steps))
 
@@ -62,13 +74,12 @@ class Steps:
     def calls_python(self) -> bool:
         return any(step.calls_python for step in self.steps)
 
-    def _as_one_query(self, batch: Batch) -> pl.DataFrame | None:
-        """None if it fails, for the steps to find out where."""
+    def _as_one_query(self, batch: Batch) -> Iterator[Batch]:
+        """Nothing if it fails, for the steps to find out where."""
         with contextlib.suppress(pl.exceptions.PolarsError):
             for step in self.steps:
                 batch = step(batch)
-            return batch.frame()
-        return None
+            yield Frame(batch.frame())
 
     def _from(
         self, at: int, batch: Batch, source: Batch, earlier_rows: list[int]
@@ -81,7 +92,7 @@ class Steps:
             return
         step = self.steps[at]
         try:
-            for piece in step.pieces(batch):
+            for piece in measured(f"{self.side} {at}", step.pieces(batch)):
                 yield from self._from(at + 1, piece, source, earlier_rows)
         except StepFailed as failed:
             places = self._trace(source, at, batch, failed.row, earlier_rows[at])
@@ -157,6 +168,9 @@ class _Polars(Step):
             return None
         with planning(self.name, self.expressions):
             return self(Frame(pl.DataFrame(schema=schema))).frame().schema
+
+    def describe(self) -> str:
+        return f"{self.name} {', '.join(map(str, self.expressions))}"
 
     def _computes_with(self, columns: Sequence[str]) -> bool:
         return any(

@@ -50,12 +50,14 @@ class Until:
     def find(self, kind: type[R]) -> list[R]:
         return [rule for rule in self.rules if isinstance(rule, kind)]
 
-    def check(self, stages: Sequence[Stage], blocking: bool) -> None:
-        if blocking or len(stages) > 1:
-            why = 'mode="blocking"' if blocking else "a plan of more than one job"
-            raise HopError(f"{why} has no early answer to stop at. Run it without a stop rule")
+    def check(self, stage: Stage, no_sample: str | None) -> None:
+        """`no_sample` says why the last job's input cannot be sampled, if it cannot."""
         for rule in self.rules:
-            rule.check(stages[0])
+            if no_sample and not isinstance(rule, Deadline):
+                raise HopError(
+                    f"{rule.name} can never fire: {no_sample}. Use deadline, or no stop rule"
+                )
+            rule.check(stage)
 
 
 def within(

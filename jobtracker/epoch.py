@@ -38,14 +38,18 @@ class Job:
     spec: JobSpec
     strikes: Strikes
     """Of its reducers, since that checkpoint."""
+    service: float
+    """Seconds of the workers' time, counted from the least that any other job had at its start."""
     epochs: int = 0
     shown: float = 0.0
     faults: Counter[str] = field(default_factory=Counter)
 
 
 class Epoch:
-    def __init__(self, job: Job, reducers: Mapping[str, str], now: float) -> None:
-        """`reducers` has the address of each worker that may reduce."""
+    def __init__(
+        self, job: Job, reducers: Mapping[str, str], pins: Mapping[int, str], now: float
+    ) -> None:
+        """`reducers` has the address of each worker that may reduce, and `pins` a unit's worker."""
         self._job, self.number = job, job.epochs
         job.epochs += 1
         self._spec = spec = job.spec
@@ -55,20 +59,28 @@ class Epoch:
         self._unready = set(self.hosts)
         self._workers: list[str] = []
         start = spec.checkpoint.prefix if spec.checkpoint else Prefix()
-        self.tasks = Tasks(job.number, self.number, spec, start, job.faults)
+        self.tasks = Tasks(job.number, self.number, spec, start, pins, job.faults)
         self._log = CommitLog(spec.units, spec.unordered_units, start)
         self._withheld: list[Commit] = []
         cadence = None if spec.blocking else spec.cadence
         self._cuts = Cuts(cadence, spec.partitions, job.shown, now)
         self._saves = spec.checkpoint and Saves(spec.checkpoint, spec.partitions, now)
         self._closing = False
+        self._pinned_workers = set(pins.values())
+        self.sealed = False
+        """Whether the last cut is in."""
 
     @property
     def deadline(self) -> float:
         return self._cuts.deadline(self._log)
 
+    @property
+    def needs_mappers(self) -> bool:
+        return self._spec.units > len(self._spec.pins) and not self._log.complete
+
     def enlist(self, worker: str, maps: bool) -> Iterator[Command]:
         spec, reduce = self._spec, self._reduce_orders(worker)
+        maps = (maps and self.needs_mappers) or worker in self._pinned_workers
         if maps or reduce:
             self._workers.append(worker)
             programs = spec.map_program if maps else None, reduce
@@ -79,6 +91,12 @@ class Epoch:
 
     def next_attempt(self, vacancy: Vacancy) -> RunAttempt | None:
         return None if self._unready else self.tasks.next_attempt(vacancy, self._log.frontier)
+
+    def pinned_attempts(self, now: float) -> list[tuple[str, RunAttempt]]:
+        return [] if self._unready else list(self.tasks.pinned_attempts(now))
+
+    def depends_on(self, worker: str) -> bool:
+        return worker in self.hosts or (worker in self._pinned_workers and not self.sealed)
 
     def hear(self, worker: str, message: Message, now: float) -> Iterator[Command]:
         job = self._job
@@ -95,7 +113,7 @@ class Epoch:
                 if failure := self.tasks.failed(attempt, error) if may_pass else Failure(error):
                     yield Report(job.number, failure)
             case Extracted() if cut := self._cuts.gather(message):
-                job.shown = cut.progress
+                job.shown, self.sealed = cut.progress, cut.final
                 yield Report(job.number, replace(cut, counters=cut.counters | job.faults))
             case Saved() if checkpoint := self._saves and self._saves.gather(message, now):
                 job.spec = replace(job.spec, checkpoint=checkpoint)
@@ -124,7 +142,7 @@ class Epoch:
         if not partitions:
             return None
         folder = checkpoint.folder if checkpoint else None
-        watch = self._job.strikes.watch
+        watch = self._job.strikes.watch or spec.watch
         return Reduce(spec.reduce_program, partitions, folder, spec.retries, watch)
 
     def _commit(self, delivered: Delivered, now: float) -> Iterator[Command]:

@@ -1,10 +1,11 @@
 """What goes into the JobTracker's state machine besides workers' messages, and what comes out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from spill.names import Task
 from spill.wire import Message
-from tasktracker.messages import Position, Segment
+from tasktracker.messages import Position, Segment, Watch
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,13 @@ class JobSpec:
     backups: bool = True
     checkpoint: Checkpoint | None = None
     """Where to start from, and where to save."""
+    held: bool = False
+    """Whether the reducers keep their state after the last cut, until the job is cancelled."""
+    upstream: tuple[int, ...] = ()
+    """The held jobs whose state this one reads."""
+    pins: Mapping[int, tuple[int, int]] = field(default_factory=dict)
+    """The units that read such state, each with the job and partition whose worker must run it."""
+    watch: Watch | None = None
 
 
 @dataclass(frozen=True)
@@ -134,7 +142,14 @@ class Failure:
     """A worker's packed exception, or a message."""
 
 
-Update = Cut | Progress | Failure
+@dataclass(frozen=True)
+class Evicted:
+    """Held state is gone, and with it this job. Only the client knows how to make it again."""
+
+    lost: Lost
+
+
+Update = Cut | Progress | Failure | Evicted
 
 
 @dataclass(frozen=True)

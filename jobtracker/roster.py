@@ -19,8 +19,10 @@ class Worker:
     hello: Hello | None = None
     queue: list[Attempt] = field(default_factory=list)
     """The attempts that its task thread has yet to get through."""
+    busy_since: float = 0.0
+    """When it began the first of them."""
     unwanted_since: float = math.inf
-    """When it was told to leave the first of them."""
+    """When it was told to leave that one."""
     suspected_until: float = -math.inf
     condemned: str | None = None
     """Why it is being killed."""
@@ -29,9 +31,15 @@ class Worker:
         is_quiet = now - self.last_heard > QUIET_SECONDS
         return is_quiet or now < self.suspected_until or self.condemned is not None
 
-    def mapped(self, attempt: Attempt) -> None:
+    def take(self, attempt: Attempt, now: float) -> None:
+        self.busy_since = self.busy_since if self.queue else now
+        self.queue.append(attempt)
+
+    def mapped(self, attempt: Attempt, now: float) -> float:
+        """The seconds that it took."""
         self.queue.remove(attempt)
-        self.unwanted_since = math.inf
+        began, self.busy_since, self.unwanted_since = self.busy_since, now, math.inf
+        return now - began
 
 
 class Roster:

@@ -12,6 +12,7 @@ from jobtracker.events import (
     Command,
     Cut,
     Event,
+    Evicted,
     Failure,
     Heard,
     Kill,
@@ -76,9 +77,13 @@ class Scheduler:
         done, pending = [], list(commands)
         for command in pending:
             match command:
+                case Report(number) if number not in self._jobs:
+                    continue  # it has had its last word
                 case Send(name) if name not in self._roster.workers:
                     continue
-                case Report(number, Failure() | Cut(final=True)):
+                case Report(number, Failure() | Evicted()):
+                    pending += self._end(number)
+                case Report(number, Cut(final=True)) if not self._jobs[number].spec.held:
                     pending += self._end(number)
                 case Send(name, Abandon() | EndJob() as order):
                     _expect_to_leave(self._roster.workers[name], order, now)
@@ -88,7 +93,11 @@ class Scheduler:
     def _apply(self, event: Event, now: float) -> Iterator[Command]:
         match event:
             case Submit(number, spec):
-                self._jobs[number] = Job(number, spec, Strikes(spec.retries))
+                rivals = (self._jobs[n] for n, each in self._epochs.items() if each.needs_mappers)
+                service = min((job.service for job in rivals), default=0.0)
+                self._jobs[number] = Job(number, spec, Strikes(spec.retries), service)
+                if not all(upstream in self._epochs for upstream in spec.upstream):
+                    yield Report(number, Evicted(Lost("a reducer", "was lost")))
             case Cancel(number):
                 yield from self._end(number)
             case Broken(reason, None):
@@ -106,7 +115,9 @@ class Scheduler:
 
     def _hear(self, worker: Worker, message: Message, now: float) -> Iterator[Command]:
         if isinstance(message, Mapped):
-            worker.mapped(message.attempt)
+            seconds = worker.mapped(message.attempt, now)
+            if owner := self._jobs.get(message.attempt.job):
+                owner.service += seconds
         match message:
             case Hello():
                 worker.hello, self._stillborn = message, 0
@@ -119,7 +130,7 @@ class Scheduler:
                 if isinstance(message, Failed):
                     job, error = self._jobs[number], message.error
                     failure = job.strikes.error(error) if message.needs_rollback else Failure(error)
-                    yield from self._roll_back(job, failure)
+                    yield from self._roll_back(job, failure, Lost(worker.name, "lost a spill"))
                 else:
                     yield from current.hear(worker.name, message, now)
 
@@ -133,20 +144,29 @@ class Scheduler:
         for number, epoch in list(self._epochs.items()):
             job = self._jobs[number]
             job.faults["hop.workers_lost"] += 1
-            if worker.name in epoch.hosts:
-                yield from self._roll_back(job, job.strikes.death(lost, "reducing"))
+            if epoch.depends_on(worker.name):
+                is_own = not (epoch.sealed or job.spec.upstream)
+                yield from self._roll_back(
+                    job, job.strikes.death(lost, "reducing") if is_own else None, lost
+                )
             elif failure := epoch.tasks.lose(lost):
                 yield Report(number, failure)
         if worker.hello and worker.hello.address:
             yield from (Send(name, Gone(worker.hello.address)) for name in self._roster.workers)
 
-    def _roll_back(self, job: Job, failure: Failure | None) -> Iterator[Command]:
+    def _roll_back(self, job: Job, failure: Failure | None, lost: Lost) -> Iterator[Command]:
         """A new epoch starts from the last checkpoint, as soon as there are enough reducers."""
-        if failure:
-            yield Report(job.number, failure)
+        for other in self._jobs.values():
+            if job.number in other.spec.upstream and not self._is_sealed(other):
+                yield Report(other.number, failure or Evicted(lost))
+        if failure or job.spec.upstream or self._is_sealed(job):
+            yield Report(job.number, failure or Evicted(lost))
         else:
             job.faults["hop.rollbacks"] += 1
             yield from self._epochs.pop(job.number).end()
+
+    def _is_sealed(self, job: Job) -> bool:
+        return job.number in self._epochs and self._epochs[job.number].sealed
 
     def _start_epochs(self, now: float) -> Iterator[Command]:
         for number, job in self._jobs.items():
@@ -154,41 +174,58 @@ class Scheduler:
                 continue
             reducers = self._roster.reducers
             if len(reducers) >= min(job.spec.partitions, self._expected_reducers):
-                self._epochs[number] = epoch = Epoch(job, reducers, now)
+                places = job.spec.pins.items()
+                pins = {unit: self._epochs[other].hosts[at] for unit, (other, at) in places}
+                self._epochs[number] = epoch = Epoch(job, reducers, pins, now)
                 for name, worker in self._roster.workers.items():
                     yield from epoch.enlist(name, maps=bool(worker.hello and worker.hello.maps))
 
     def _dispatch(self, now: float) -> Iterator[Command]:
-        mappers = self._roster.mappers if self._epochs else []
+        for epoch in self._epochs.values():
+            for name, run in epoch.pinned_attempts(now):
+                self._roster.workers[name].take(run.attempt, now)
+                yield Send(name, run)
+        busy = [number for number, epoch in self._epochs.items() if epoch.needs_mappers]
+        mappers = self._roster.mappers if busy else []
         suspects = [worker.name for worker in mappers if worker.is_suspect(now)]
         if len(suspects) == len(mappers):
             suspects = []
-        for depth in range(QUEUE_DEPTH):
+        # Between jobs, each choice waits until a worker is free and the last task's time is known.
+        for depth in range(QUEUE_DEPTH if len(busy) == 1 else 1):
             for worker in mappers:
                 if len(worker.queue) == depth and self._may_take_more(worker, suspects):
                     vacancy = Vacancy(worker.name, not depth, self._expected_mappers, suspects, now)
-                    yield from self._assign(worker, vacancy)
+                    yield from self._assign(worker, vacancy, busy)
 
     def _may_take_more(self, worker: Worker, suspects: list[str]) -> bool:
         if worker.name in suspects or worker.unwanted_since < math.inf:
             return False
         return not any(epoch.tasks.isolates(worker.name) for epoch in self._epochs.values())
 
-    def _assign(self, worker: Worker, vacancy: Vacancy) -> Iterator[Command]:
-        for number, epoch in self._epochs.items():
-            if run := epoch.next_attempt(vacancy):
-                worker.queue.append(run.attempt)
-                self._epochs[number] = self._epochs.pop(number)  # jobs take turns
+    def _assign(self, worker: Worker, vacancy: Vacancy, busy: list[int]) -> Iterator[Command]:
+        """To the job that has had the least of the workers' time."""
+        for number in sorted(busy, key=lambda number: self._service(number, vacancy.now)):
+            if run := self._epochs[number].next_attempt(vacancy):
+                worker.take(run.attempt, vacancy.now)
                 yield Send(worker.name, run)
                 return
 
+    def _service(self, number: int, now: float) -> float:
+        at_work = (
+            each for each in self._roster.mappers if each.queue and each.queue[0].job == number
+        )
+        return self._jobs[number].service + sum(now - each.busy_since for each in at_work)
+
     def _end(self, number: int) -> Iterator[Command]:
         self._jobs.pop(number, None)
+        for other in self._jobs.values():
+            if number in other.spec.upstream and not self._is_sealed(other):
+                yield Report(other.number, Evicted(Lost("a job that it reads", "has ended")))
         if epoch := self._epochs.pop(number, None):
             yield from epoch.end()
 
 
 def _expect_to_leave(worker: Worker, order: Abandon | EndJob, now: float) -> None:
-    for attempt in worker.queue[:1]:
+    for attempt in worker.queue[:1] if worker.hello and worker.hello.maps else ():
         if order in (Abandon(attempt), EndJob(attempt.job)):
             worker.unwanted_since = min(worker.unwanted_since, now)

@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter, deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from jobtracker.events import Failure, JobSpec, Lost, Prefix
@@ -43,6 +43,8 @@ class _Open:
     strikes: Strikes
     reader: str | None = None
     """The worker whose open file stands at this task's start."""
+    pin: str | None = None
+    """The only worker that can run it."""
     attempts: int = 0
     running: dict[Attempt, _Running] = field(default_factory=dict)
     continued: bool = False
@@ -50,16 +52,35 @@ class _Open:
 
 class Tasks:
     def __init__(
-        self, job: int, epoch: int, spec: JobSpec, start: Prefix, faults: Counter[str]
+        self,
+        job: int,
+        epoch: int,
+        spec: JobSpec,
+        start: Prefix,
+        pins: Mapping[int, str],
+        faults: Counter[str],
     ) -> None:
         self._job, self._epoch, self._spec, self._faults = job, epoch, spec, faults
         self._open = {task: _Open(at, Strikes(spec.retries)) for task, at in start.chains}
         self._begun = {*start.ended_early, *(task.unit for task in self._open)}
         self._next_unit = start.frontier
         self._durations: deque[float] = deque(maxlen=_RECENT)
+        for unit, worker in pins.items():
+            self._open[Task(unit)] = _Open(
+                None, Strikes(spec.retries, watch=spec.watch), pin=worker
+            )
+            self._begun.add(unit)
+
+    def pinned_attempts(self, now: float) -> Iterator[tuple[str, RunAttempt]]:
+        """They start in one step, so all see the same prefix of an upstream job's commits."""
+        for task, each in self._open.items() if self._spec.pins else ():
+            if each.pin and not each.running:
+                yield each.pin, self._attempt(task, Vacancy(each.pin, True, 0, (), now))
 
     def next_attempt(self, vacancy: Vacancy, frontier: int) -> RunAttempt | None:
-        waiting = sorted(task for task, each in self._open.items() if not each.running)
+        waiting = sorted(
+            task for task, each in self._open.items() if not (each.running or each.pin)
+        )
         if watched := [task for task in waiting if self._open[task].strikes.watch]:
             # It runs alone, so that a death can be laid at its door. Nothing else starts till then.
             is_clear = vacancy.idle and not any(self._on(vacancy.worker))
@@ -132,7 +153,7 @@ class Tasks:
         each.attempts += 1
         each.reader = None
         each.running[attempt] = _Running(vacancy.worker, vacancy.now)
-        return RunAttempt(attempt, each.position, each.strikes.watch)
+        return RunAttempt(attempt, each.position, each.strikes.watch, each.pin is not None)
 
     def _new_unit(self, vacancy: Vacancy, frontier: int) -> Task | None:
         spec = self._spec
@@ -156,7 +177,8 @@ class Tasks:
             return None
         for task, each in sorted(self._open.items()):
             attempts = each.running.values()
-            if not attempts or each.strikes.watch or vacancy.worker in (a.worker for a in attempts):
+            is_here = any(running.worker == vacancy.worker for running in attempts)
+            if not attempts or is_here or each.strikes.watch or each.pin:
                 continue
             trusted = [running for running in attempts if running.worker not in vacancy.suspects]
             if not trusted or (of_slow and self._is_late(task, trusted, vacancy.now)):

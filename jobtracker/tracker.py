@@ -1,11 +1,10 @@
-"""The JobTracker: a thread and a socket around the scheduler, and the client's view of a job."""
+"""The JobTracker: a thread and a socket around the scheduler."""
 
 import contextlib
 import itertools
 import threading
 import time
 import traceback
-from collections.abc import Generator
 
 import zmq
 
@@ -13,56 +12,28 @@ from jobtracker.events import (
     Broken,
     Cancel,
     Command,
-    Cut,
     Event,
-    Failure,
     JobSpec,
     Kill,
     Persist,
-    Progress,
     Replace,
     Report,
     Send,
     Submit,
     Suspect,
     Tick,
-    Update,
 )
 from jobtracker.manifest import write_manifest
 from jobtracker.pools import Pool
 from jobtracker.scheduler import Scheduler
 from jobtracker.switchboard import Switchboard
+from jobtracker.tickets import Inbox, Ticket
 from spill import wire
 from spill.errors import HopError
 from spill.sockets import Mailbox, open_socket, waiting_messages
 from tasktracker.messages import HEARTBEAT_SECONDS
 
-_PROGRESS_SECONDS = 0.1
 _TICK_SECONDS = 0.05
-
-
-class _Inbox:
-    """The newest updates of one job. A slow client skips the older ones."""
-
-    def __init__(self) -> None:
-        self.arrived = threading.Event()
-        self.progress = Progress(0.0)
-        self._lock = threading.Lock()
-        self._newest: Cut | Failure | None = None
-
-    def put(self, update: Update) -> None:
-        if isinstance(update, Progress):
-            self.progress = update
-            return
-        with self._lock:
-            self._newest = update
-            self.arrived.set()
-
-    def take(self) -> Update:
-        with self._lock:
-            newest, self._newest = self._newest, None
-            self.arrived.clear()
-        return newest or self.progress
 
 
 class JobTracker:
@@ -70,9 +41,9 @@ class JobTracker:
         self.pool = pool
         self._switchboard = Switchboard(Scheduler(pool.mappers, pool.reducers, worker_timeout))
         self._events = Mailbox[Event | None]()
-        self._inboxes: dict[int, _Inbox] = {}
+        self._inboxes: dict[int, Inbox] = {}
         self._numbers = itertools.count()
-        self._stopped: str | None = None
+        self.stopped: str | None = None
 
         self._context = zmq.Context()
         self._socket = open_socket(self._context, zmq.ROUTER)
@@ -81,24 +52,15 @@ class JobTracker:
         self._thread.start()
         pool.start(self._context, self._events.put)
 
-    def run(self, spec: JobSpec) -> Generator[Cut | Progress, None, None]:
-        """Updates up to the final cut. Closing the generator cancels the job."""
+    def submit(self, spec: JobSpec) -> Ticket:
         number = next(self._numbers)
-        self._inboxes[number] = inbox = _Inbox()
+        self._inboxes[number] = inbox = Inbox()
         self._events.put(Submit(number, spec))
-        try:
-            while not self._stopped or inbox.arrived.is_set():
-                self.pool.wait(inbox.arrived, _PROGRESS_SECONDS)
-                update = inbox.take()
-                if isinstance(update, Failure):
-                    raise self._error(update)
-                yield update
-                if isinstance(update, Cut) and update.final:
-                    return
-            raise HopError(self._stopped)
-        finally:
-            self._events.put(Cancel(number))
-            del self._inboxes[number]
+        return Ticket(self, number, inbox)
+
+    def cancel(self, job: int) -> None:
+        self._events.put(Cancel(job))
+        del self._inboxes[job]
 
     def suspect(self, worker: str) -> None:
         self._events.put(Suspect(worker))
@@ -111,19 +73,13 @@ class JobTracker:
         self.pool.close()
         self._context.term()
 
-    def _error(self, failure: Failure) -> HopError:
-        if isinstance(failure.error, str):
-            return HopError(failure.error)
-        error: HopError = self.pool.courier.unpack(failure.error)
-        return error
-
     def _serve(self) -> None:
         try:
             with contextlib.closing(self._socket), contextlib.closing(self._events):
                 self._loop()
-            self._stopped = "the Session was closed. Finish with a run inside its `with` block"
+            self.stopped = "the Session was closed. Finish with a run inside its `with` block"
         except Exception:
-            self._stopped = f"the JobTracker failed:\n{traceback.format_exc()}"
+            self.stopped = f"the JobTracker failed:\n{traceback.format_exc()}"
 
     def _loop(self) -> None:
         poller = zmq.Poller()

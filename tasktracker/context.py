@@ -1,13 +1,21 @@
 """What a job's code can reach of the worker and the task that run it."""
 
 import contextlib
+import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
 from spill.errors import HopError
 
+PROFILE = "hop.profile: "
+"""Starts the names of the counters that say where time went."""
+READ, FOLD = "read", "fold"
+T = TypeVar("T")
+
+held: ContextVar[Callable[[int, int], Any]] = ContextVar("held")
+"""Finds the reducer of a job's partition on this worker."""
 _counters: ContextVar[Counter[str]] = ContextVar("counters")
 resources: ContextVar[dict[str, Any]] = ContextVar("resources")
 
@@ -31,6 +39,15 @@ def counting() -> Iterator[Counter[str]]:
         yield counters
     finally:
         _counters.reset(token)
+
+
+def timed(name: str, items: Iterable[T]) -> Iterator[T]:
+    """Count the time that making these items takes, but not that of using them."""
+    began = time.perf_counter_ns()
+    for item in items:
+        increment(f"{PROFILE}{name} ns", time.perf_counter_ns() - began)
+        yield item
+        began = time.perf_counter_ns()
 
 
 def once_per_worker(name: str, make: Callable[[], Any]) -> Any:

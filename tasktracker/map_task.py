@@ -1,11 +1,12 @@
 """The task thread's half of a map task: read, apply the map step, fill buffers."""
 
+import contextlib
 from collections.abc import Iterator
 
 from spill.blocks import weigh
 from tasktracker.clues import Clue, watching
-from tasktracker.context import counting
-from tasktracker.job import Job
+from tasktracker.context import READ, counting, timed
+from tasktracker.job import Cancelled, Job
 from tasktracker.messages import Continues, Delivered, Mapped, RunAttempt
 from tasktracker.protocols import MapOutput, Reading
 from tasktracker.spill_thread import SpillThread
@@ -39,9 +40,12 @@ def _map(job: Job, run: RunAttempt, spill_thread: SpillThread) -> None:
 
 
 def _outputs(job: Job, run: RunAttempt, reading: Reading) -> Iterator[MapOutput]:
-    outputs = (output for batch in reading.batches for output in job.map_program.step(batch))
+    batches = timed(READ, reading.batches)
+    outputs = (output for batch in batches for output in job.map_program.step(batch))
     while True:
-        with job.user_code(run.attempt):
+        if not job.wants(run.attempt):
+            raise Cancelled
+        with contextlib.nullcontext() if run.pinned else job.user_code(run.attempt):
             output = next(outputs, None)
         if output is None:
             return

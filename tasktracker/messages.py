@@ -59,6 +59,8 @@ class RunAttempt(Message):
     attempt: Attempt
     position: Position
     watch: Watch | None = None
+    pinned: bool = False
+    """Whether it reads a reducer's state, which an interruption could leave half changed."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from spill.files import SpillFile
 from spill.store import Store
 from tasktracker.archive import Archive
 from tasktracker.clues import Clue, watching
-from tasktracker.context import counting
+from tasktracker.context import FOLD, PROFILE, counting
 from tasktracker.job import Job
 from tasktracker.messages import Commit, Extract, Extracted, Reduce, Saved
 from tasktracker.protocols import ReduceProgram, Reducer
@@ -18,15 +18,16 @@ from tasktracker.protocols import ReduceProgram, Reducer
 class ReduceTask:
     def __init__(self, job: Job, orders: Reduce, store: Store, clue: Clue) -> None:
         self._job, self._orders, self._store, self._clue = job, orders, store, clue
-        self._reducers: dict[int, Reducer] = {}
+        self.reducers: dict[int, Reducer] = {}
         self._archives: dict[int, Archive] = {}
+        self._folding_ns = 0
 
     def open(self) -> None:
         """Make the reducers, and bring them to the checkpoint."""
         orders = self._orders
         program: ReduceProgram = self._job.courier.unpack(orders.program)
         for partition, segments in orders.partitions.items():
-            self._reducers[partition] = reducer = program(partition, self._store)
+            self.reducers[partition] = reducer = program(partition, self._store)
             if orders.checkpoint_folder:
                 archive = Archive(Path(orders.checkpoint_folder), partition, segments)
                 self._archives[partition] = archive
@@ -36,8 +37,10 @@ class ReduceTask:
     def fold(self, commit: Commit, spills: Mapping[int, list[SpillFile]]) -> None:
         for partition, archive in self._archives.items():
             archive.append(commit, spills.get(partition, ()))
-        for partition, reducer in self._reducers.items():
+        began = time.perf_counter_ns()
+        for partition, reducer in self.reducers.items():
             reducer.fold(commit, spills.get(partition, ()))
+        self._folding_ns += time.perf_counter_ns() - began
 
     def save(self) -> None:
         start = self._job.start
@@ -46,8 +49,10 @@ class ReduceTask:
 
     def extract(self, request: Extract) -> None:
         start, began = self._job.start, time.monotonic()
-        for partition, reducer in self._reducers.items():
+        folding = {f"{PROFILE}{FOLD} ns": self._folding_ns // len(self.reducers)}
+        for partition, reducer in self.reducers.items():
             result, counters = self._extract(reducer, request.final, self._orders.retries)
+            counters |= folding
             seconds = time.monotonic() - began
             self._job.report(
                 Extracted(start.job, start.epoch, request.cut, partition, result, counters, seconds)

@@ -19,7 +19,7 @@ from spill.push import Receiver
 from spill.sockets import Context, Mailbox, open_socket, waiting_messages
 from spill.store import Store
 from tasktracker.clues import Clue
-from tasktracker.context import resources
+from tasktracker.context import held, resources
 from tasktracker.job import Cancelled, Job
 from tasktracker.map_task import run_map_task
 from tasktracker.messages import (
@@ -35,6 +35,7 @@ from tasktracker.messages import (
     Save,
     StartJob,
 )
+from tasktracker.protocols import Reducer
 from tasktracker.reduce_task import ReduceTask
 from tasktracker.shipping import Courier
 from tasktracker.spill_thread import SpillThread
@@ -55,6 +56,7 @@ class Surroundings:
 
 @dataclass(frozen=True)
 class _Reducing:
+    job: Job
     ledger: Ledger
     task: ReduceTask
 
@@ -92,11 +94,12 @@ class TaskTracker:
             self._running, action = self._work.get(timeout=timeout)
         except queue.Empty:
             return
-        token = resources.set(self._resources)
+        tokens = resources.set(self._resources), held.set(self._find_reducer)
         try:
             action()
         finally:
-            resources.reset(token)
+            resources.reset(tokens[0])
+            held.reset(tokens[1])
             self._running = None
 
     def leave_unwanted_work(self) -> None:
@@ -108,6 +111,12 @@ class TaskTracker:
         self._reports.put(None)
         self._control_thread.join()
         self._spill_thread.stop()
+
+    def _find_reducer(self, job: int, partition: int) -> Reducer:
+        reducing = self._reducing.get(job)
+        if reducing is None or reducing.job.ended or partition not in reducing.task.reducers:
+            raise Cancelled  # the JobTracker ends the jobs that read one that has ended
+        return reducing.task.reducers[partition]
 
     def _route(self) -> None:
         with contextlib.ExitStack() as stack:
@@ -170,7 +179,7 @@ class TaskTracker:
         self._jobs[start.job] = job = Job(start, around.courier, self._reports.put)
         if start.reduce:
             task = ReduceTask(job, start.reduce, around.store, around.clue)
-            self._reducing[start.job] = _Reducing(Ledger(start.epoch), task)
+            self._reducing[start.job] = _Reducing(job, Ledger(start.epoch), task)
             self._reduce(start.job, task.open)
             self._reports.put(Ready(start.job, start.epoch))
 

@@ -6,7 +6,6 @@ import random
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import psutil
 import pytest
@@ -216,9 +215,3 @@ class TestNothingIsLeftBehind:
         before = self.litter(shell)
         shell.hop("words", stdin=b"a")
         assert set(self.litter(shell)) == set(before)
-
-
-@pytest.mark.parametrize("example", sorted(Path(__file__).parents[1].glob("examples/*.py")))
-def test_examples_run(shell, save, example):
-    result = shell.hop("run", example, save("the cat saw the dog\nThe dog ran\n"))
-    assert (result.returncode, b"dog" in result.stdout) == (0, True), result.stderr

@@ -181,9 +181,9 @@ def test_nested_json(save):
 @pytest.mark.parametrize(
     ("query", "message"),
     [
-        ("SELECT * FROM t JOIN u USING (a)", "no JOIN"),
-        ("WITH u AS (SELECT 1) SELECT * FROM u", "no WITH"),
-        ("SELECT * FROM (SELECT 1)", "no subqueries"),
+        ("SELECT * FROM t FULL JOIN u USING (a)", "no FULL JOIN"),
+        ("WITH RECURSIVE u AS (SELECT 1) SELECT * FROM u", "no WITH RECURSIVE"),
+        ("SELECT * FROM (SELECT 1 UNION SELECT 2)", "no UNION"),
         ("SELECT a FROM t WHERE a IN (SELECT 1)", "no subqueries"),
         ("SELECT sum(a) OVER () FROM t", "no window functions"),
         ("SELECT 1 UNION SELECT 2", "no UNION"),

@@ -34,6 +34,12 @@ _OUTPUT = [
         type=Choice(["table", "csv", "jsonl", "text", "parquet", "snapshots"]),
         help="By default a live table on a terminal and CSV otherwise, or text for sort.",
     ),
+    Option(
+        ["--explain"], is_flag=True, help="Show the jobs, and run nothing. --format jsonl is JSON."
+    ),
+    Option(
+        ["--profile"], is_flag=True, help="Afterwards, show rows, bytes and time for each step."
+    ),
     Option(["--every"], metavar="S|N%", help="Seconds or input between snapshots: 0.5."),
 ]
 _STOPPING = [

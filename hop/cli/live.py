@@ -28,7 +28,7 @@ _FRAME_SECONDS = 0.2
 _RECENT = 50  # progress reports that the pace is taken from
 
 
-def watch(events: Events) -> None:
+def watch(events: Events) -> Snapshot:
     """Show a run live, and leave its result. Ctrl-C leaves the latest snapshot."""
     console = Console()
     view = _View(console)
@@ -38,6 +38,8 @@ def watch(events: Events) -> None:
         console.print(Group(*view.result()))
         raise
     console.print(Group(*view.result()))
+    assert view.latest
+    return view.latest
 
 
 def watch_writing(events: Events) -> Snapshot:

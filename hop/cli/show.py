@@ -6,11 +6,14 @@ import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import polars as pl
+
 from hop.cli.terminal import printable
 from hop.cli.wording import caveats
-from hop.execution import Events, Request
+from hop.execution import Events
 from hop.formats import FORMATS, dicts, to_json
 from hop.plan import Plan, last_snapshot, only_snapshots, parse_cadence
+from hop.run import Request
 from hop.snapshot import Snapshot
 from hop.stopping import Until
 from spill.errors import HopError
@@ -26,6 +29,8 @@ class Presenter:
     output: Path | None
     overwrite: bool
     until: Until | None
+    explain: bool
+    profile: bool
 
     def __post_init__(self) -> None:
         if self.format == "parquet" and not self.output:
@@ -34,6 +39,17 @@ class Presenter:
             raise HopError(f"-o writes files, so --format must be one of {', '.join(FORMATS)}")
 
     def show(self, plan: Plan) -> None:
+        if self.explain:
+            _print(f"{plan.explain('json' if self.format == 'jsonl' else 'text')}\n".encode())
+            return
+        result = self._run(plan)
+        if self.profile:
+            with pl.Config(
+                tbl_rows=-1, tbl_hide_dataframe_shape=True, tbl_hide_column_data_types=True
+            ):
+                print(result.profile, file=sys.stderr)
+
+    def _run(self, plan: Plan) -> Snapshot:
         file_format = self.format if self.format in FORMATS else None
         destination = None
         if self.output:
@@ -43,14 +59,14 @@ class Presenter:
         watched = replace(quiet, cadence=cadence, preview_rows=PREVIEW_ROWS)
         if self.format == "snapshots":
             request = watched if destination else replace(watched, preview_rows=None)
-            for snapshot in only_snapshots(plan.events(request, {})):
-                _print(_as_json(snapshot))
+            for result in only_snapshots(plan.events(request, {})):
+                _print(_as_json(result))
         elif destination:
-            _write(plan.events(quiet, {}))
+            _warn(result := _write(plan.events(quiet, {})))
         elif self.format == "table" or (self.format is None and sys.stdout.isatty()):
             from hop.cli.live import watch
 
-            watch(plan.events(watched, {}))
+            result = watch(plan.events(watched, {}))
         else:
             result, text = last_snapshot(plan.events(quiet, {})), io.BytesIO()
             FORMATS[self.format or "csv"].write(
@@ -58,10 +74,17 @@ class Presenter:
             )
             _print(text.getvalue())
             _warn(result)
+        return result
 
     def show_lines(self, plan: Plan) -> None:
         """As `show`, but text is the default, and it need not fit in memory."""
-        if self.output or self.until or self.format not in (None, "text"):
+        if (
+            self.output
+            or self.until
+            or self.explain
+            or self.profile
+            or self.format not in (None, "text")
+        ):
             replace(self, format=self.format or "text").show(plan)
             return
         with contextlib.closing(Scratch()) as scratch:
@@ -71,13 +94,12 @@ class Presenter:
                         _print(b"".join(lines))
 
 
-def _write(events: Events) -> None:
+def _write(events: Events) -> Snapshot:
     if sys.stderr.isatty():
         from hop.cli.live import watch_writing
 
-        _warn(watch_writing(events))
-    else:
-        _warn(last_snapshot(events))
+        return watch_writing(events)
+    return last_snapshot(events)
 
 
 def _warn(result: Snapshot) -> None:

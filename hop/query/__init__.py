@@ -1,18 +1,23 @@
 """SQL, parsed by sqlglot in DuckDB's dialect and turned into an ordinary plan."""
 
 from collections.abc import Mapping
-from functools import partial
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 import sqlglot
 from sqlglot import exp
 
-from hop.binding import Deferred
 from hop.plan import Plan
 from hop.query.clauses import translate
+from hop.query.joins import Table, joined
+from hop.query.scope import Node
 from hop.query.support import check_supported
 from hop.query.tables import source_of
+from hop.readers import from_items
+from hop.recipe import Deferred, Ingredient, Schemas
+from hop.stages import schema_after
+from hop.steps import Select
 from spill.errors import HopError
 
 _LONGEST_QUERY = 1 << 20
@@ -27,10 +32,85 @@ def sql_plan(text: str, tables: Mapping[str, Any], options: Mapping[str, Any]) -
     """`options` are for the reader of the files in FROM."""
     if not isinstance(text, str) or len(text) > _LONGEST_QUERY:
         raise HopError(f"sql takes the text of a query, of at most {_LONGEST_QUERY:,} characters")
-    select = _parse(text)
-    check_supported(select)
-    query = Deferred("sql", text, partial(translate, select))
-    return source_of(select, tables, options).then(query)
+    return _plan(
+        text, _parse(text), {name.lower(): table for name, table in tables.items()}, options
+    )
+
+
+def _plan(text: str, select: Node, tables: Mapping[str, Any], options: Mapping[str, Any]) -> Plan:
+    check_supported(select := select.unnest())
+    for named in select.ctes:
+        plan = _renamed(_plan(text, named.this, tables, options), named)
+        tables = {**tables, named.alias.lower(): plan}
+    clauses = _from_clauses(select)
+    plans = [
+        _renamed(
+            source_of(item, tables, options)
+            if isinstance(item, exp.Table)
+            else _plan(text, item.this, tables, options),
+            item,
+        )
+        for item, _clause in clauses
+    ]
+    first, *others = plans or [from_items([None])]
+
+    def build(schemas: Schemas) -> list[Ingredient]:
+        known = list(map(_known, schemas))
+        if not others:
+            return list(translate(select, known[0], clauses[0][0].alias_or_name if clauses else ""))
+        sides = zip(clauses, plans, known, strict=True)
+        joins, rest, schema = joined(
+            select, [Table(_alias(item), p.recipe, s, clause) for (item, clause), p, s in sides]
+        )
+        return [*joins, *translate(rest, schema)]
+
+    query = Deferred(tuple(each.recipe for each in others), text, build)
+    return _with(first, query, [each.known_schema for each in (first, *others)])
+
+
+def _with(plan: Plan, query: Deferred, schemas: Schemas) -> Plan:
+    """Checked at once if it reads one table whose columns are known."""
+    if len(schemas) > 1 or schemas[0] is None:
+        return Plan(plan.recipe.then(query), None)
+    operations: Any = query.build(schemas)
+    return Plan(plan.recipe.then(query), schema_after(operations, schemas[0]))
+
+
+def _from_clauses(select: exp.Select) -> list[tuple[Node, Node | None]]:
+    """Each table or subquery, with its JOIN."""
+    first = next((each for each in select.args.values() if isinstance(each, exp.From)), None)
+    joins = select.args.get("joins") or ()
+    return [(first.this, None), *((join.this, join) for join in joins)] if first else []
+
+
+def _alias(item: Node) -> str:
+    """A file goes by its name without folder or suffix."""
+    is_file = isinstance(item.this, exp.Identifier) and not item.alias
+    return Path(item.name).name.partition(".")[0] if is_file else str(item.alias)
+
+
+def _renamed(plan: Plan, item: Node) -> Plan:
+    """With the names in `AS t(a, b)`."""
+    if not (names := item.alias_column_names):
+        return plan
+
+    def build(schemas: Schemas) -> list[Ingredient]:
+        old = _known(schemas[0]).names()
+        if len(names) > len(old):
+            raise HopError(f"{item.alias} is given {len(names)} names for {len(old)} columns")
+        new = [*names, *old[len(names) :]]
+        return [Select([pl.col(a).alias(b) for a, b in zip(old, new, strict=True)])]
+
+    return _with(plan, Deferred((), ", ".join(names), build), [plan.known_schema])
+
+
+def _known(schema: pl.Schema | None) -> pl.Schema:
+    if schema is None:
+        raise HopError(
+            "SQL needs its input's columns. The files have no rows and no header, "
+            "or a Python function before it needs schema="
+        )
+    return schema
 
 
 def _parse(text: str) -> exp.Select:

@@ -15,14 +15,9 @@ from hop.steps import Filter, Select
 from spill.errors import HopError
 
 
-def translate(select: exp.Select, schema: pl.Schema | None) -> list[Operation]:
-    if schema is None:
-        raise HopError(
-            "SQL needs its input's columns. The files have no rows and no header, "
-            "or a Python function before it needs schema="
-        )
-    clause = select.find(exp.From)
-    return _Query(select, Scope(schema, clause.this.alias_or_name if clause else "")).operations()
+def translate(select: exp.Select, schema: pl.Schema, table: str = "") -> list[Operation]:
+    """`table` is the name that may qualify a column."""
+    return _Query(select, Scope(schema, table)).operations()
 
 
 @dataclass

@@ -9,7 +9,9 @@ from spill.errors import HopError
 
 _CLAUSES = {
     "expressions",
+    "with",
     "from",
+    "joins",
     "where",
     "group",
     "having",
@@ -39,35 +41,53 @@ _STRUCTURE |= {
 }
 _NAMES = {
     exp.Window: "window functions (OVER)",
-    exp.Subquery: "subqueries",
-    exp.Select: "subqueries",
-    exp.Exists: "subqueries",
+    **dict.fromkeys((exp.Subquery, exp.Select, exp.Exists), "subqueries outside FROM"),
 }
+_TABLE_PARTS = {"this", "alias", "db", "catalog"}
 _DEEPEST = 150
 
 
-def check_supported(select: exp.Select) -> None:
+def check_supported(select: Node) -> None:
+    """Of one SELECT. Those in its WITH and its FROM have their own turns."""
+    if not isinstance(select, exp.Select):
+        raise unsupported(select, select.key.upper())
+    if select.depth > _DEEPEST:
+        raise HopError(f"the SQL is nested more than {_DEEPEST} levels deep")
     for name, clause in select.args.items():
         if clause and name.rstrip("_") not in _CLAUSES:
             first = clause[0] if isinstance(clause, list) else clause
             raise unsupported(
                 first if isinstance(first, exp.Expression) else select, name.rstrip("_s").upper()
             )
-    for node in select.walk(prune=lambda node: isinstance(node, exp.From)):
-        if isinstance(node, exp.From):
-            if not isinstance(table := node.this, exp.Table):
-                raise unsupported(table, _NAMES.get(type(table)))
-            for name in {name for name, value in table.args.items() if value} - {
-                "this",
-                "alias",
-                "db",
-                "catalog",
-            }:
-                raise unsupported(table, name.rstrip("s").upper())
-            if table.alias_column_names:
-                raise unsupported(table, "column aliases in FROM")
-        elif node is not select:
+    _check_all(select)
+
+
+def _check_all(root: Node) -> None:
+    for node in root.walk(prune=lambda node: isinstance(node, exp.From | exp.Join | exp.With)):
+        if isinstance(node, exp.With):
+            if node.args.get("recursive"):
+                raise unsupported(node, "WITH RECURSIVE")
+        elif isinstance(node, exp.From | exp.Join):
+            _check_table(node.this)
+            if isinstance(node, exp.Join):
+                _check_join(node)
+        elif node is not root or not isinstance(root, exp.Select):
             _check_node(node)
+
+
+def _check_table(table: Node) -> None:
+    if not isinstance(table, exp.Table | exp.Subquery):
+        raise unsupported(table, table.key.upper())
+    for name in {name for name, value in table.args.items() if value} - _TABLE_PARTS:
+        raise unsupported(table, name.rstrip("s").upper())
+
+
+def _check_join(join: Node) -> None:
+    if join.method or join.side in ("RIGHT", "FULL"):
+        cure = " (swap the tables of a LEFT JOIN)" * (join.side == "RIGHT")
+        raise unsupported(join, f"{join.method or join.side} JOIN{cure}")
+    if on := join.args.get("on"):
+        _check_all(on)
 
 
 def _check_node(node: Node) -> None:

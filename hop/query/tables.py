@@ -30,16 +30,11 @@ _DUCKDB_NAMES = {
 }
 
 
-def source_of(select: exp.Select, tables: Mapping[str, Any], options: Mapping[str, Any]) -> Plan:
-    if (clause := select.find(exp.From)) is None:
-        return from_items([None])
-    table = clause.this
-    if not isinstance(table, exp.Table):
-        raise unsupported(table)
+def source_of(table: exp.Table, tables: Mapping[str, Any], options: Mapping[str, Any]) -> Plan:
+    """The names in `tables` are in lower case."""
     if isinstance(table.this, exp.Identifier):
         name = ".".join(part.name for part in table.parts)
-        named = {key.lower(): value for key, value in tables.items()}
-        if (given := named.get(name.lower())) is not None:
+        if (given := tables.get(name.lower())) is not None:
             return given if isinstance(given, Plan) else from_items(given)
         return Plan.of(TableInput(path_names(name), None, TableOptions.of(options)))
     return _call(table.this, options)

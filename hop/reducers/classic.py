@@ -91,10 +91,10 @@ class ClassicReducer(Merger[pl.DataFrame]):
         self._job = job
         self._chunk_bytes = 4 * runs.block_bytes  # as Python objects this is several times more
 
-    def extract(self, final: bool) -> object:
+    def rows(self, consume: bool = False) -> Iterator[pl.DataFrame]:
         batches = self._tree.read(consume=False)  # the reducer may fail, and be tried again
         chunks = (_decode(piece) for batch in batches for piece in slices(batch, self._chunk_bytes))
-        return self._output.deliver(self._reduce(_Groups(chunks)), self._partition, final)
+        yield from self._reduce(_Groups(chunks))
 
     def _reduce(self, groups: _Groups) -> Iterator[pl.DataFrame]:
         reducer, group_by = watched(self._job.reducer), self._job.group_by

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from hop.output import Output
+from hop.reducers.base import Reducer
 from spill.blocks import from_block, to_block
 from spill.files import Block, SpillFile
 from spill.names import Task
@@ -27,14 +28,13 @@ class ByPosition:
         return (block.read() for spill in spills for block in spill)
 
 
-class Collector:
+class Collector(Reducer):
     def __init__(self, output: Output, partition: int, store: Store) -> None:
-        self._output, self._partition = output, partition
+        super().__init__(output, partition)
         self._blocks: list[Block] = []
 
     def fold(self, commit: Commit, spills: Sequence[SpillFile]) -> None:
         self._blocks.extend(block for spill in spills for block in spill)
 
-    def extract(self, final: bool) -> object:
-        batches = (from_block(block.read()) for block in self._blocks)
-        return self._output.deliver(batches, self._partition, final)
+    def rows(self, consume: bool = False) -> Iterator[pl.DataFrame]:
+        return (from_block(block.read()) for block in self._blocks)

@@ -11,6 +11,7 @@ from hop.formats import FORMATS
 from hop.operations import Sort
 from hop.output import Output
 from hop.publish import ToParts
+from hop.reducers.base import Reducer
 from hop.sources.lines import Lines, to_frame
 from hop.steps import Step
 from spill.files import SpillFile
@@ -72,25 +73,21 @@ class LinesByRange:
         return self.runs.write(self.runs.merge(spills))
 
 
-class Merger(Generic[Rows]):
+class Merger(Reducer, Generic[Rows]):
     """Gathers sorted runs. A subclass says what to make of their rows."""
 
     def __init__(self, runs: RunFormat[Rows], output: Output, partition: int, store: Store) -> None:
-        self._output, self._partition = output, partition
+        super().__init__(output, partition)
         self._tree = MergeTree(runs, store)
 
     def fold(self, commit: Commit, spills: Sequence[SpillFile]) -> None:
         for run in spills:
             self._tree.add(run)
 
-    def _rows(self, final: bool) -> Iterator[Rows]:
-        """The runs are kept if a user's function, which may be tried again, is to see them."""
-        return self._tree.read(consume=final and not self._output.steps.calls_python)
-
 
 class FrameMerger(Merger[pl.DataFrame]):
-    def extract(self, final: bool) -> object:
-        return self._output.deliver(self._rows(final), self._partition, final)
+    def rows(self, consume: bool = False) -> Iterator[pl.DataFrame]:
+        yield from self._tree.read(consume)
 
 
 class LineMerger(Merger[Text]):
@@ -100,14 +97,14 @@ class LineMerger(Merger[Text]):
         super().__init__(runs, output, partition, store)
         self._dtype = dtype
 
+    def rows(self, consume: bool = False) -> Iterator[pl.DataFrame]:
+        for text in self._tree.read(consume):
+            yield to_frame(bytes(text.data), self._dtype)
+
     def extract(self, final: bool) -> object:
-        texts, sink = self._rows(final), self._output.sink
-        untouched = final and not (self._output.steps.steps or self._output.top)
-        if (
-            untouched
-            and isinstance(sink, ToParts)
-            and sink.destination.file_format == FORMATS["text"]
-        ):
-            return sink.write_text(texts, self._partition)
-        frames = (to_frame(bytes(text.data), self._dtype) for text in texts)
-        return self._output.deliver(frames, self._partition, final)
+        sink, untouched = self._output.sink, not (self._output.steps.steps or self._output.top)
+        as_text = isinstance(sink, ToParts) and sink.destination.file_format == FORMATS["text"]
+        if final and untouched and as_text:
+            assert isinstance(sink, ToParts)
+            return sink.write_text(self._tree.read(consume=True), self._partition)
+        return super().extract(final)

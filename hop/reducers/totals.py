@@ -14,6 +14,7 @@ from hop.estimate.interval import Sample
 from hop.estimate.sampling import Sampling
 from hop.estimate.table import Estimates
 from hop.output import Output
+from hop.reducers.base import Reducer
 from hop.reducers.states import SIZE, Merging, States
 from hop.snapshot import GROUP_ROWS
 from hop.steps import Step
@@ -71,7 +72,7 @@ def _load(aggregation: Aggregation, spills: Sequence[SpillFile]) -> Iterator[pl.
         yield frame
 
 
-class Totaller:
+class Totaller(Reducer):
     """Gives the results of what has been read."""
 
     def __init__(
@@ -82,21 +83,21 @@ class Totaller:
         partition: int,
         store: Store,
     ) -> None:
+        super().__init__(output, partition)
         self._aggregation, self._schema = merging.aggregation, schema
-        self._output, self._partition = output, partition
         self._states = States(merging, store)
 
     def fold(self, commit: Commit, spills: Sequence[SpillFile]) -> None:
         for frame in _load(self._aggregation, spills):
             self._states.add(frame)
 
-    def extract(self, final: bool) -> object:
-        results, aggregation = self._results(), self._aggregation
-        if (first := next(results, None)) is not None:
-            results = chain([first], results)
-        elif not aggregation.keys:
-            results = iter([aggregation.results(aggregation.of_no_rows(self._schema))])
-        return self._output.deliver(results, self._partition, final)
+    def rows(self, consume: bool = False) -> Iterator[pl.DataFrame]:
+        aggregation, is_empty = self._aggregation, True
+        for frame in self._results():
+            is_empty = False
+            yield frame
+        if is_empty and not aggregation.keys:
+            yield aggregation.results(aggregation.of_no_rows(self._schema))
 
     def _results(self) -> Iterator[pl.DataFrame]:
         return map(self._aggregation.results, self._states.merged())

@@ -4,17 +4,18 @@ import bisect
 import random
 import statistics
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, islice
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import polars as pl
 
 from hop.estimate.sampling import Sampling
 from hop.sources.files import File
 from hop.sources.layout import Grain
+from jobtracker.tickets import Ticket
 from spill.errors import HopError
 from tasktracker.messages import Position
 from tasktracker.protocols import Reading, Source
@@ -29,6 +30,10 @@ class Split:
     sampling: Sampling
     may_repeat: bool = True
     """Whether a task may run twice just to save time."""
+    upstream: tuple[Ticket, ...] = ()
+    """The jobs whose held rows it reads, and so keeps alive."""
+    pins: Mapping[int, tuple[int, int]] = field(default_factory=dict)
+    """As in `JobSpec`."""
 
     @property
     def units(self) -> int:
@@ -37,6 +42,11 @@ class Split:
 
 class Replan(HopError):
     """The data has shown a guess about it to be wrong. The dataset learns, and the run restarts."""
+
+    def __init__(self, about: int, *details: object) -> None:
+        super().__init__(about, *details)
+        self.about = about
+        """The dataset's `id`."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +68,18 @@ class Dataset(ABC):
     size: int
     """Roughly, in bytes."""
     files: Sequence[File] = ()
+    calls_python = False
+    """Whether reading runs a user's function."""
+    pushed_filters: Sequence[pl.Expr] = ()
+    is_result = False
+    """Whether jobs have made all of it, so that reading it is no progress through the input."""
+    reads: Sequence[Any] = ()
+    """The `Held` datasets that it is made from."""
+
+    def describe(self) -> str:
+        names = [file.name for file in self.files[:1]]
+        more = f" and {len(self.files) - 1:,} more files" * (len(self.files) > 1)
+        return f"{''.join(names) or 'no files'}{more}, {self.size:,} bytes"
 
     @property
     def interpretation(self) -> object:
@@ -72,7 +94,8 @@ class Dataset(ABC):
         return self
 
     def learn(self, lesson: Replan) -> None:
-        raise lesson
+        """Only if the lesson is about this dataset."""
+        return
 
     def look_further(self) -> bool:
         """Read on for what a sample left open about the schema. False if it left nothing."""
@@ -141,5 +164,8 @@ def glimpse(dataset: Dataset, grain: Grain, tasks: int) -> Split:
     """A few megabytes from all over a dataset, to plan by. Answers never rest on it."""
     strata = min(512, grain.largest_batch // _GLIMPSE_PAGE)  # so that a task is one batch
     whole = dataset.split(replace(grain, page_size=_GLIMPSE_PAGE, most_strata=strata))
+    tasks = max(tasks, len(whole.pins))
     units = range(whole.units)[:: max(1, whole.units // tasks)][:tasks]
-    return Split(_Glimpse(whole.source, units), Sampling.none(len(units), "this is a glimpse"))
+    pins = {at: whole.pins[unit] for at, unit in enumerate(units) if unit in whole.pins}
+    sampling = Sampling.none(len(units), "this is a glimpse")
+    return replace(whole, source=_Glimpse(whole.source, units), sampling=sampling, pins=pins)

@@ -22,7 +22,8 @@ _ROW_BYTES = 64  # layouts are in bytes, so each item stands for this many
 class Items(Dataset):
     paths: Sequence[str] = ()
 
-    def __init__(self, rows: list[Any] | pl.DataFrame) -> None:
+    def __init__(self, rows: list[Any] | pl.DataFrame, is_result: bool = False) -> None:
+        self.is_result = is_result
         self.size = len(rows) * _ROW_BYTES
         if isinstance(rows, pl.DataFrame):
             rows = hide_objects(rows)
@@ -31,6 +32,9 @@ class Items(Dataset):
             self.schema = Records(rows).frame().schema if rows else None
             rows = _as_records(rows)
         self._rows = rows
+
+    def describe(self) -> str:
+        return f"{len(self._rows):,} items"
 
     def open(self, scratch: Path) -> Self:
         return self

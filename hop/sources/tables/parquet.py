@@ -12,13 +12,13 @@ from hop.batches import Batch, Frame, Query
 from hop.columns import OBJECT, common_schema
 from hop.estimate.sampling import Sampling
 from hop.expressions import gist
-from hop.pushdown import Range, may_pass
 from hop.sources.dataset import Dataset, Needs, Split, sample_whole_units
 from hop.sources.files import File
 from hop.sources.items import Items
 from hop.sources.layout import Grain
 from hop.sources.tables.options import TableOptions
 from hop.sources.tables.path_columns import PathColumns
+from hop.sources.tables.ranges import Range, may_pass
 from hop.sources.tables.table_reader import ROW
 from spill.errors import HopError
 from tasktracker.messages import Position
@@ -61,6 +61,7 @@ class ParquetTable(Dataset):
         for number in self._unreadable.keys() & numbers:
             raise self._unreadable[number]
         narrowed = copy.copy(self)
+        narrowed.pushed_filters = needs.filters
         narrowed._groups = [
             rows for each in numbers for rows in self._row_groups(each, needs.filters)
         ]

@@ -43,8 +43,8 @@ class Evidence:
 class Surprise(Replan):
     """Values that do not fit the kind that a sample suggested, or columns that it lacked."""
 
-    def __init__(self, columns: dict[str, Evidence]) -> None:
-        super().__init__(columns)
+    def __init__(self, about: int, columns: dict[str, Evidence]) -> None:
+        super().__init__(about, columns)
         self.columns = columns
 
 
@@ -73,6 +73,7 @@ class TableReader(Reader):
     path_names: Sequence[str]
     certain: bool
     """Whether to read from each file's start, where no guess is needed."""
+    dataset: int
     _skips_noted: int = field(default=0, init=False)
 
     @property
@@ -102,7 +103,7 @@ class TableReader(Reader):
 
     def page(self, opened: OpenFile, start: int, end: int) -> Page:
         if start > end:
-            raise Misguess
+            raise Misguess(self.dataset)
         return super().page(opened, start, end)
 
     def is_whole(self, page: Page) -> bool:
@@ -136,7 +137,7 @@ class TableReader(Reader):
                     text.gather(shown), tags, _always(self.place(fault, _NEAR))
                 )
         if surprises:
-            raise Surprise(surprises)
+            raise Surprise(self.dataset, surprises)
         return self._rows(cells, columns, dropped)
 
     def _plain_values(self, cells: Cells, name: str) -> pl.Series | None:
@@ -168,7 +169,7 @@ class TableReader(Reader):
         if fault.swallows_rest or self.options.on_error == "raise":
             file = fault.page.file
             if self.can_seek(file) and self.syntax.guesses_records(file):
-                raise Misguess  # the inside of a quoted cell would look like bad data
+                raise Misguess(self.dataset)  # the inside of a quoted cell would look like bad data
             cure = (
                 ""
                 if fault.swallows_rest

@@ -80,9 +80,13 @@ class TextTable(Dataset):
                 raise HopError(
                     f"min and max would compare {guess.name!r} as text. {guess.why_text()}"
                 )
-        return TextFiles(files, self._reader(TableReader, names, all_names=needs.columns is None))
+        narrowed = TextFiles(files, self._reader(TableReader, names, needs.columns is None))
+        narrowed.pushed_filters = needs.filters if len(files) < len(self.files) else ()
+        return narrowed
 
     def learn(self, lesson: Replan) -> None:
+        if lesson.about != id(self):
+            return
         if isinstance(lesson, Surprise):
             for name, evidence in lesson.columns.items():
                 is_new = name not in self._guesses
@@ -131,6 +135,7 @@ class TextTable(Dataset):
             self._paths,
             from_paths,
             self._certain,
+            id(self),
         )
 
     def _take_sample(self) -> None:

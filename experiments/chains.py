@@ -1,0 +1,98 @@
+"""Chained jobs, joins and loops."""
+
+import csv
+import json
+import statistics
+from pathlib import Path
+
+import polars as pl
+
+import hop as engine
+from experiments import data, queries
+from experiments.measure import WORKERS, agree, hop, median, offline, program, race, report, warm
+from experiments.tables import against_duckdb
+
+PROGRAMS, EXAMPLES = Path(__file__).with_name("programs"), Path(__file__).parents[1] / "examples"
+
+
+def chain(rounds: int) -> None:
+    """Count words, then how many words have each count."""
+    command = hop("run", PROGRAMS / "hop_histogram.py", warm(data.linux()), "--format", "snapshots")
+    runs = race({"pipelined": command, "blocking": [*command, "--mode", "blocking"]}, rounds)
+    agree("chain", {who: json.loads(each[0].lines[-1][1])["rows"] for who, each in runs.items()})
+    first = statistics.median(each.lines[0][0] for each in runs["pipelined"])
+    report("Two jobs: first answer", first, "blocking", median(runs["blocking"]))
+    report(
+        "Two jobs: exact answer", median(runs["pipelined"]), "blocking", median(runs["blocking"])
+    )
+
+
+def joins(rounds: int) -> None:
+    """TPC-H on Parquet at scale 10."""
+    names = ("lineitem", "orders", "part", "customer", "supplier", "nation", "region")
+    tables = {name: warm(data.tpc_h(name, "parquet", 10)) for name in names}
+    for name in ("Q12", "Q14", "Q3", "Q5", "Q10"):
+        against_duckdb(
+            f"{name}, Parquet, scale 10", getattr(queries, name).format(**tables), rounds
+        )
+
+
+def pagerank(rounds: int) -> None:
+    links = warm(data.links())
+    commands = {
+        "HOP": hop("run", EXAMPLES / "pagerank.py", links),
+        "PySpark": offline(program("spark_pagerank", links)),
+    }
+    runs = race(commands, rounds)
+    ranks = {who: list(csv.reader(each[0].output.splitlines()))[1:] for who, each in runs.items()}
+    agree(
+        "PageRank", {who: [(a, round(float(b), 4)) for a, b in rows] for who, rows in ranks.items()}
+    )
+    report(
+        "PageRank, 10 rounds, 10 M links", median(runs["HOP"]), "PySpark", median(runs["PySpark"])
+    )
+
+
+def loops(rounds: int) -> None:
+    """In a warm Session: the cost of a round, and delta rounds against bulk ones."""
+
+    def timed(plan: engine.Plan) -> tuple[float, engine.Snapshot]:
+        results = [plan.run() for _ in range(rounds)]
+        return statistics.median(each.elapsed for each in results), results[0]
+
+    def offers(labels: engine.Plan) -> engine.Plan:
+        by_node = labels.join(edges, "node").group_by(node="neighbour")
+        return by_node.agg(offer=engine.min("label"))
+
+    def bulk(labels: engine.Plan) -> engine.Plan:
+        return labels.join(offers(labels), "node").select(
+            "node", label=pl.min_horizontal("label", "offer")
+        )
+
+    def delta(labels: engine.Plan, changed: engine.Plan) -> engine.Plan:
+        better = offers(changed).join(labels, "node").filter(pl.col("offer") < pl.col("label"))
+        return better.select("node", label="offer")
+
+    def labelled(one_way: pl.DataFrame) -> tuple[engine.Plan, engine.Plan]:
+        both = pl.concat([one_way, one_way.select(node="neighbour", neighbour="node")])
+        edges = engine.from_items(both).cache()
+        labels = edges.group_by("node").agg(label=engine.min("node")).cache()
+        labels.head()
+        return edges, labels
+
+    tail = pl.DataFrame({"node": range(-100, 0), "neighbour": range(-99, 1)}).select(
+        -pl.all() + 10**7
+    )
+    summary = {"components": engine.count_distinct("label"), "total": engine.sum("label")}
+    with engine.Session(workers=WORKERS):
+        edges, labels = labelled(tail)
+        seconds, _result = timed(labels.iterate(bulk, 50))
+        print(f"| A round of two joins and an aggregate, on 100 rows | {20 * seconds:.0f} ms | | |")
+
+        links = pl.read_csv(data.links(), new_columns=["node", "neighbour"])[:5_000_000]
+        edges, labels = labelled(pl.concat([links, tail]))
+        ours, result = timed(labels.iterate(delta, key="node").agg(**summary))
+        needed = result.counters["hop.rounds"]
+        theirs, in_bulk = timed(labels.iterate(bulk, needed).agg(**summary))
+    agree("components", {"delta": result.rows(), "bulk": in_bulk.rows()})
+    report(f"Connected components, {needed} delta rounds", ours, "bulk rounds", theirs)

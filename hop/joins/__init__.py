@@ -1,0 +1,1 @@
+"""Joins: which rows match, and the two ways of bringing the sides together."""
