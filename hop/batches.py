@@ -84,6 +84,9 @@ class Query(Batch):
     def _frame(self) -> pl.DataFrame:
         return self._query.collect()
 
+    def origin(self, row: int | None) -> str | None:
+        return self._place
+
     def lazy(self) -> pl.LazyFrame:
         return self._query
 

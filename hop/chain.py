@@ -71,6 +71,9 @@ class Chain(ABC):
     def recall(self, operation: Bound, place: Place) -> Flow | None:
         return self.known.get(place)
 
+    def estimated_bytes(self, flow: Flow) -> int | None:
+        return flow.estimated_bytes()
+
     def flow(self, node: Node, branch: Place = ()) -> Yielding[Flow]:
         flow, done = Flow.of(node.dataset), 0
         for at, operation in enumerate(node.operations):
@@ -160,9 +163,9 @@ class Chain(ABC):
         """One that seems small enough, or else one whose size only making it will tell."""
         if not self.broadcasts and matching.how != "cross":
             return None
-        sizes = {1: flows[1].estimated_bytes()}
+        sizes = {1: self.estimated_bytes(flows[1])}
         if matching.how in ("inner", "cross") and (sizes[1] is None or sizes[1] > _TINY):
-            sizes[0] = flows[0].estimated_bytes()
+            sizes[0] = self.estimated_bytes(flows[0])
         known = {side: size for side, size in sizes.items() if size is not None}
         unknown = sorted(sizes.keys() - known.keys(), reverse=True)
         smallest = min(known, key=known.__getitem__, default=None)

@@ -3,13 +3,16 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import groupby
 
 import polars as pl
 
 from hop.aggregates.aggregation import Aggregation
 from hop.binding import Node
 from hop.chain import Chain, Place, Yielding
+from hop.expressions import spelt
 from hop.flow import Flow
+from hop.joins.broadcast import Lookup
 from hop.memory import Memory
 from hop.operations import MapReduce, Operation, Sort, Top
 from hop.recipe import Cache, Iterate, Join
@@ -120,6 +123,10 @@ class _Explainer(Chain):
         limit = f", at most {iterate.rounds}" if iterate.rounds else ""
         return self._add(flow, None, f"the state of {kind}{limit}, each planned in its turn", None)
 
+    def estimated_bytes(self, flow: Flow) -> int | None:
+        has_join = any(isinstance(step, Lookup) for step in flow.steps)  # whose table is not made
+        return None if has_join else flow.estimated_bytes()
+
     def join_untyped(self, left: Flow, right: Flow, join: Join, place: Place) -> Yielding[Flow]:
         yield from ()
         read = f"{left.dataset.describe()} and {right.dataset.describe()}"
@@ -136,9 +143,9 @@ class _Explainer(Chain):
     ) -> Held:
         dataset: Dataset = flow.dataset
         columns = dataset.schema.names() if dataset.schema and dataset.files else None
-        steps = [step.describe() for step in flow.steps]
+        steps = [text for text, _same in groupby(step.describe() for step in flow.steps)]
         after = [step.describe() for step in stage.after] if stage else []
-        number, filters = len(self.jobs) + 1, list(map(str, dataset.pushed_filters))
+        number, filters = len(self.jobs) + 1, list(map(spelt, dataset.pushed_filters))
         self.jobs.append(
             _Job(number, dataset.describe(), columns, filters, steps, shuffle, after, output)
         )
@@ -162,7 +169,7 @@ def _describe(operation: Operation) -> str:
             keys = f" by {', '.join(operation.key_names)}" if operation.keys else ""
             return f"aggregate {', '.join(operation.formulas) or 'distinct rows'}{keys}"
         case Sort():
-            return f"sort by {', '.join(map(str, operation.by))}"
+            return f"sort by {', '.join(map(spelt, operation.by))}"
         case Top(k, sort):
             return f"top {k} of a {_describe(sort)}" if sort else f"first {k}"
     return "map_reduce" + " with a combiner" * bool(operation.combiner)

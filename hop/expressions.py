@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -62,6 +63,14 @@ def _expression(value: Any) -> pl.Expr:
     if isinstance(value, pl.Expr):
         return value
     return pl.col(value) if isinstance(value, str) else pl.lit(value)
+
+
+def spelt(expression: pl.Expr) -> str:
+    """For people to read."""
+    bare = expression.meta.undo_aliases()
+    text = re.sub(r'\(col\("([^"]*)"\)\)|col\("([^"]*)"\)', r"\1\2", str(bare))
+    name = expression.meta.output_name(raise_if_undetermined=False)
+    return text if bare.meta.eq(expression) or name == text else f"{name} = {text}"
 
 
 def one_expression(step: str, column: Column) -> pl.Expr:

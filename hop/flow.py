@@ -6,7 +6,6 @@ from itertools import islice, takewhile
 
 import polars as pl
 
-from hop.joins.broadcast import Lookup
 from hop.sources.dataset import Dataset
 from hop.sources.layout import Grain
 from hop.steps import Select, Step, Steps
@@ -46,15 +45,13 @@ class Flow:
         return names
 
     def estimated_bytes(self) -> int | None:
-        """After the steps that need neither a user's function nor another job. None if unknown."""
+        """From a sample, up to the first step that calls a user's function. None if unknown."""
         dataset = self.dataset
         if dataset.calls_python or not all(held.sealed for held in dataset.reads):
             return None
         if dataset.size < _WORTH_SAMPLING or dataset.reads:
             return dataset.size
-        plain = takewhile(
-            lambda step: not (step.calls_python or isinstance(step, Lookup)), self.steps
-        )
+        plain = takewhile(lambda step: not step.calls_python, self.steps)
         steps, split = Steps(list(plain)), dataset.split(Grain(seed=0, largest_task=1 << 20))
         size = share = 0.0
         with contextlib.suppress(HopError):  # the job will meet it again

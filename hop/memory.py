@@ -86,7 +86,7 @@ class Memory:
     @property
     def broadcast(self) -> int:
         """A side of a join that every worker holds."""
-        return self._part(8, 256 * KiB, 128 * MiB)
+        return self._part(8, 256 * KiB, 64 * MiB)
 
     @property
     def merge(self) -> int:

@@ -47,6 +47,7 @@ RUN_BYTES = 3 * BATCH_BYTES
 """The input of a task that makes a sorted run. Longer runs leave less merging."""
 _WORKERS_PER_REDUCER = 8
 _BYTES_PER_PAIR = 8  # of input. A mapper that yields more has its pairs grouped in several lots
+_FEW_STRATA = 4
 _BUDGET_TASKS = 100
 _FEW_ROWS = 16 << 10  # bytes of input whose tasks are already of a row or two
 
@@ -102,7 +103,7 @@ class Planner:
             self.until and any(r.min_share for r in self.until.find(Within))
         ):
             aggregation = replace(aggregation, counts_rows=True)
-        is_quick = not (self.cadence or self.sampled or self._calls_python)
+        is_quick = not (self.cadence or self._calls_python)
         split = self._split(sampled=True, largest_task=BATCH_BYTES * (8 if is_quick else 1))
         hosted = math.ceil(partitions / self.engine.tracker.pool.reducers)
         memory = settings.budget
@@ -223,6 +224,8 @@ class Planner:
             slow_rows=self._calls_python,
             largest_task=largest_task,
             largest_batch=settings.budget.batch,
+            # Values so far have no bars to narrow, and neighbouring rows combine better.
+            most_strata=Grain.most_strata if self.cadence else _FEW_STRATA,
             only_smaller=task_rows != settings.task_rows,
         )
 

@@ -4,13 +4,14 @@ import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import ClassVar
 
 import polars as pl
 
 from hop.batches import Batch, Frame, Query
 from hop.errors import FunctionError, StepFailed, brief
-from hop.expressions import gist, planning, select
+from hop.expressions import gist, planning, select, spelt
 from hop.profile import measured
 from hop.snapshot import HIDDEN, bar_columns
 from spill.errors import HopError
@@ -30,9 +31,9 @@ class Step(ABC):
         yield self(batch)
 
     @property
-    def is_bounded(self) -> bool:
-        """Whether a batch's output is known to be of the order of its input."""
-        return True
+    def fuses(self) -> bool:
+        """Whether it may run as part of the query that reads a batch, which gives one frame."""
+        return not self.calls_python
 
     def describe(self) -> str:
         return self.name
@@ -59,27 +60,21 @@ class Steps:
     steps: Sequence[Step] = ()
     side: str = "other"
     """Starts the names under which the steps are measured."""
+    first: int = 0
+    """The number under which the first step is measured."""
 
     def __call__(self, source: Batch) -> Iterator[pl.DataFrame]:
         """The rows that come out, in as many frames as the steps cut them into."""
         if isinstance(source, Query):
-            if all(step.is_bounded and not step.calls_python for step in self.steps):
-                name = f"{self.side} {len(self.steps) - 1}"
-                if fused := list(measured(name, self._as_one_query(source))):
-                    return (batch.frame() for batch in fused if batch)
+            fused = list(takewhile(lambda step: step.fuses, self.steps))
+            for rows in measured(f"{self.side} {len(fused) - 1}", _as_one_query(fused, source)):
+                return Steps(self.steps[len(fused) :], self.side, len(fused))(rows)
             source = source.read()
         return self._from(0, source, source, [0] * len(self.steps))
 
     @property
     def calls_python(self) -> bool:
         return any(step.calls_python for step in self.steps)
-
-    def _as_one_query(self, batch: Batch) -> Iterator[Batch]:
-        """Nothing if it fails, for the steps to find out where."""
-        with contextlib.suppress(pl.exceptions.PolarsError):
-            for step in self.steps:
-                batch = step(batch)
-            yield Frame(batch.frame())
 
     def _from(
         self, at: int, batch: Batch, source: Batch, earlier_rows: list[int]
@@ -92,7 +87,7 @@ class Steps:
             return
         step = self.steps[at]
         try:
-            for piece in measured(f"{self.side} {at}", step.pieces(batch)):
+            for piece in measured(f"{self.side} {self.first + at}", step.pieces(batch)):
                 yield from self._from(at + 1, piece, source, earlier_rows)
         except StepFailed as failed:
             places = self._trace(source, at, batch, failed.row, earlier_rows[at])
@@ -141,6 +136,15 @@ class Steps:
         return start
 
 
+def _as_one_query(steps: Sequence[Step], source: Batch) -> Iterator[Batch]:
+    """Nothing if it fails, for the steps one by one to find out where."""
+    with contextlib.suppress(pl.exceptions.PolarsError):
+        batch = source
+        for step in steps:
+            batch = step(batch)
+        yield Frame(batch.frame(), source.origin(None))
+
+
 def _first_bad_row(step: Step, batch: Batch) -> int | None:
     def fails(start: int, end: int) -> bool:
         try:
@@ -170,7 +174,7 @@ class _Polars(Step):
             return self(Frame(pl.DataFrame(schema=schema))).frame().schema
 
     def describe(self) -> str:
-        return f"{self.name} {', '.join(map(str, self.expressions))}"
+        return f"{self.name} {', '.join(map(spelt, self.expressions))}"
 
     def _computes_with(self, columns: Sequence[str]) -> bool:
         return any(

@@ -68,7 +68,8 @@ class Matching:
                 most_matches = 1
             else:
                 most_matches = self.most_matches(right)
-        if most_matches <= FEW_MATCHES or most_matches * left.height <= rows:
+        is_filter = self.how in ("semi", "anti")
+        if is_filter or most_matches <= FEW_MATCHES or most_matches * left.height <= rows:
             yield self.whole(left, right)
             return
         matches = pl.repeat(right.height, left.height, dtype=pl.Int64, eager=True)
