@@ -28,7 +28,7 @@ from hop.snapshot import Snapshot
 from hop.sources.held import NO_SAMPLE
 from hop.stages import Stage, blank_table, last_stage, schema_after
 from hop.steps import Steps
-from hop.stopping import Deadline, Until
+from hop.stopping import Budget, Deadline, Until
 from jobtracker.cuts import ALLOWANCE
 from jobtracker.events import Cadence, Progress
 from spill.blocks import weigh
@@ -164,7 +164,8 @@ class Run:
             flow, stage = yield from runner.stage(node, self._start, self._stage)
         is_sample = not flow.dataset.is_result
         if request.until:
-            request.until.check(stage, None if is_sample else NO_SAMPLE)
+            is_countable = not (flow.dataset.reads and request.until.find(Budget))
+            request.until.check(stage, None if is_sample and is_countable else NO_SAMPLE)
         planner = yield from runner.planner(flow, stage, (self._start,), sink)
         if not is_sample:
             request = Request()

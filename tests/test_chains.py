@@ -25,7 +25,7 @@ def users(save):
 
 
 def slowly(plan):
-    return plan.map_batches(lambda rows: time.sleep(0.004) or rows, schema={"line": pl.String})
+    return plan.map_batches(lambda rows: time.sleep(0.01) or rows, schema={"line": pl.String})
 
 
 def histogram(users):
@@ -48,7 +48,7 @@ def test_a_snapshot_of_a_chain_is_one_cut(save):
     lines = slowly(hop.read_text(save("x\n" * 40_000)))
     counts = lines.map_reduce(lambda _: [(k, 1) for k in range(4)], add, add, partition_by=int)
     snapshots = list(
-        counts.agg(least=hop.min("value"), most=hop.max("value")).snapshots(0.01, reducers=4)
+        counts.agg(least=hop.min("value"), most=hop.max("value")).snapshots("10%", reducers=4)
     )
     assert len(snapshots) > 2
     assert all(least == most for each in snapshots for least, most in each.rows())
@@ -72,6 +72,12 @@ def test_a_deadline_stops_a_chain_and_other_rules_are_refused(users):
 def test_an_error_on_partial_rows_does_not_end_the_run(users):
     total = slowly(users).agg(n=hop.count()).map(lambda n: 1 / (n == len(USERS)))
     assert list(total.agg(x=hop.sum("value")).snapshots(0.01))[-1].rows() == [(1.0,)]
+
+
+def test_a_sum_past_64_bits_is_never_wrapped():
+    sums = hop.from_items([2**62] * 8).agg(total=hop.sum("value"))
+    with pytest.raises(hop.HopError, match="'total' passes 64 bits"):
+        sums.agg(again=hop.sum("total")).run()
 
 
 def test_plans_share_the_workers_and_end_alone(users):

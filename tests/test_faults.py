@@ -155,18 +155,17 @@ def test_a_death_outside_any_function(session):
         hop.from_items([1]).map(max, setup=crash).run()
 
 
-def test_a_busy_worker_is_not_taken_for_hung(session):
-    def hold_the_gil(n):
-        began, size = time.monotonic(), 1 << 16
-        while (took := time.monotonic() - began) < 1.5:
-            began, size = time.monotonic(), 2 * size
-            sum(range(size))
-        return int(took > 1)
+def hold_the_gil(seconds):
+    began = time.monotonic()
+    sum(range(10**7))
+    sum(range(int(10**7 * seconds / (time.monotonic() - began))))
 
-    for busy in (hold_the_gil, lambda n: time.sleep(1.5) or 1):
-        result = hop.from_items([0]).map(busy).run()
-        assert result.rows() == [(1,)]
-        assert "hop.workers_lost" not in result.counters
+
+@pytest.mark.parametrize("busy", [hold_the_gil, time.sleep])
+def test_a_busy_worker_is_not_taken_for_hung(busy):
+    result = hop.from_items([3]).map(lambda seconds: busy(seconds) or 1).run(worker_timeout=2)
+    assert result.rows() == [(1,)]
+    assert "hop.workers_lost" not in result.counters
 
 
 def test_a_worker_that_hangs_holding_the_gil_is_replaced(session, tmp_path):

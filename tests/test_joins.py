@@ -207,3 +207,15 @@ def tpc_h(request, tmp_path_factory):
 def test_tpc_h(tpc_h, monkeypatch, name, broadcast):
     monkeypatch.setattr(Memory, "broadcast", broadcast)
     check(getattr(queries, name).format(**tpc_h))
+
+
+@pytest.mark.parametrize("how", HOWS)
+@pytest.mark.parametrize("spread", [30_000, 900_000])
+def test_a_broadcast_table_large_enough_for_an_index(how, spread):
+    draw = random.Random(0)
+    left, right = (
+        pl.DataFrame({"k": draw.choices([None, *range(most)], k=rows), name: range(rows)})
+        for most, rows, name in ((spread, 80_000, "x"), (30_000, 40_000, "y"))
+    )
+    result = hop.from_items(left).join(right, "k", how).run(task_rows=4000)
+    assert result.table.equals(left.join(right, "k", how, maintain_order="left_right"))

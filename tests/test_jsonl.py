@@ -85,3 +85,10 @@ def test_a_broken_line_is_located(save, bad, message):
 def test_a_json_document_is_told_from_json_lines(save):
     with pytest.raises(hop.HopError, match=r"line 1 .*Each line must be one"):
         hop.sql(f"SELECT a FROM '{save(json.dumps([{'a': 1}], indent=1), 'a.json')}'").run()
+
+
+def test_numbers_in_quotes_are_text_and_the_error_says_so(save):
+    path = save('{"x": "1.5"}\n{"x": "2"}\n', "t.jsonl")
+    with pytest.raises(hop.HopError, match="its numbers are in quotes"):
+        hop.read_jsonl(path).agg(x=hop.sum("x")).run()
+    assert hop.read_jsonl(path, schema={"x": pl.Float64}).run().rows() == [(1.5,), (2.0,)]

@@ -108,7 +108,7 @@ def _known(schema: pl.Schema | None) -> pl.Schema:
     if schema is None:
         raise HopError(
             "SQL needs its input's columns. The files have no rows and no header, "
-            "or a Python function before it needs schema="
+            "or a Python function or a loop comes before it with no schema= after"
         )
     return schema
 

@@ -18,6 +18,7 @@ from hop.sources.dataset import Dataset, Split
 from hop.sources.layout import Grain
 from jobtracker.tickets import Ticket
 from spill.blocks import gather, slices
+from spill.errors import HopError
 from tasktracker.context import held
 from tasktracker.messages import Position
 from tasktracker.protocols import Reading, Source
@@ -107,4 +108,12 @@ class _Partitions:
 
     def _conformed(self, frame: pl.DataFrame) -> pl.DataFrame:
         schema = self.schema
-        return frame if schema is None or frame.schema == schema else conform(frame, schema)
+        if schema is None or frame.schema == schema:
+            return frame
+        for name, dtype in frame.schema.items():
+            if (dtype, schema.get(name)) == (pl.Int128, pl.Int64):
+                raise HopError(
+                    f"the sum {name!r} passes 64 bits, and a later job reads it. "
+                    "Cast what is summed to pl.Float64 or to a pl.Decimal"
+                )
+        return conform(frame, schema)

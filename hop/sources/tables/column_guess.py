@@ -74,8 +74,7 @@ class ColumnGuess:
             cure = 'decimal="." or "," (--decimal)'
         return (
             f"{evidence.place(row)} has {evidence.text[row]!r} in column {self.name!r}, "
-            f"which could be "
-            f"{values[0][row]} or {values[1][row]}. Say which with {cure}"
+            f"which could be {values[0][row]} or {values[1][row]}. Say which with {cure}"
         )
 
     def odd_value(self) -> tuple[str, str, float] | None:
@@ -99,7 +98,13 @@ class ColumnGuess:
 
     def why_text(self) -> str | None:
         if not (odd := self.odd_value()):
-            return None
+            is_quoted = self.kind == _TEXT and any(codes.TEXT in e.tags for e in self.evidence)
+            if not (is_quoted and all(Number(pl.Float64()).fits(e.text) for e in self.evidence)):
+                return None
+            return (
+                f"Column {self.name!r} is text because its numbers are in quotes. Give its type "
+                f"in schema= (--type {self.name}=DOUBLE)"
+            )
         return (
             f"Column {self.name!r} is text because {odd[1]} has {brief(odd[0])}. If that means no "
             "value, give it in null_values= (--null-value). To leave such rows out, give the "
