@@ -111,7 +111,7 @@ class _Partitions:
         if schema is None or frame.schema == schema:
             return frame
         for name, dtype in frame.schema.items():
-            if (dtype, schema.get(name)) == (pl.Int128, pl.Int64):
+            if dtype == pl.Int128 and schema.get(name) == pl.Int64:
                 raise HopError(
                     f"the sum {name!r} passes 64 bits, and a later job reads it. "
                     "Cast what is summed to pl.Float64 or to a pl.Decimal"
