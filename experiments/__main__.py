@@ -1,6 +1,6 @@
 import click
 
-from experiments import calibration, chains, faults, limits, simulation, tables, text
+from experiments import calibration, chains, faults, limits, simulation, streams, tables, text
 
 BENCHMARKS = {
     each.__name__.replace("_", "-"): each
@@ -17,6 +17,10 @@ BENCHMARKS = {
         chains.joins,
         chains.pagerank,
         chains.loops,
+        streams.windows,
+        streams.latency,
+        streams.idle,
+        streams.straggler,
         limits.recovery,
         limits.memory,
         limits.scaling,
@@ -26,14 +30,16 @@ STUDIES = {
     "calibration": (calibration.main, 200),
     "simulation": (simulation.main, 100_000),
     "faults": (faults.main, 200),
+    "soak": (streams.soak, 600),
+    "false-alerts": (streams.false_alerts, 600),
 }
 
 
 @click.command()
 @click.argument("names", nargs=-1, required=True, type=click.Choice([*BENCHMARKS, "all", *STUDIES]))
 @click.option("--rounds", default=3, help="Runs of each program. The median is reported.")
-@click.option("--seeds", type=int, help="Runs of a study, in place of its usual number.")
-def main(names: tuple[str, ...], rounds: int, seeds: int | None) -> None:
+@click.option("--size", type=int, help="A study's seeds, faults or seconds, if not the usual.")
+def main(names: tuple[str, ...], rounds: int, size: int | None) -> None:
     """Run benchmarks or studies, and print Markdown tables. `all` is the benchmarks."""
     benchmarks = [name for name in BENCHMARKS if name in names or "all" in names]
     if benchmarks:
@@ -42,7 +48,7 @@ def main(names: tuple[str, ...], rounds: int, seeds: int | None) -> None:
         BENCHMARKS[name](rounds)
     for name, (study, usual) in STUDIES.items():
         if name in names:
-            study(seeds or usual)
+            study(size or usual)
 
 
 main()

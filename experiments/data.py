@@ -120,6 +120,16 @@ def links(path: Path) -> None:
     (pl.DataFrame({"source": source, "target": target**3}) * 10**6).cast(pl.Int64).write_csv(path)
 
 
+@cached("events.jsonl")
+def events(path: Path) -> None:
+    """Five million hits on 100 paths, over ten minutes."""
+    number = pl.int_range(5 * 10**6)
+    page = pl.format("/page/{}", number.hash() % 100)
+    pl.select(at=(1.7e9 + number * 12e-5).round(3), path=page, bytes=number % 9973).write_ndjson(
+        path
+    )
+
+
 @cached("lineitem-1.jsonl")
 def lineitem_json(path: Path) -> None:
     pl.scan_csv(lineitem("csv", 1)).sink_ndjson(path)

@@ -39,8 +39,8 @@ def recovery(rounds: int) -> None:
     clean = seconds(WORKERS)
     for role in ("mapper", "reducer"):
         report(f"A {role} killed half-way", seconds(WORKERS, _killed(role), clean), "clean", clean)
-    slowed, alone = seconds(WORKERS, _slowed), seconds(WORKERS, _stopped)
-    report("A mapper slowed tenfold", slowed, "without it", min(alone, seconds(WORKERS - 1)))
+    throttled, alone = seconds(WORKERS, slowed), seconds(WORKERS, _stopped)
+    report("A mapper slowed tenfold", throttled, "without it", min(alone, seconds(WORKERS - 1)))
     if len(answers) != 1:
         raise SystemExit(f"recovery: the answers differ: {answers}")
 
@@ -59,12 +59,12 @@ def _killed(role: str) -> Fault:
 @contextlib.contextmanager
 def _stopped(session: engine.Session, _usual: float) -> Iterator[None]:
     """Suspected for as long as the run lasts, so it maps nothing."""
-    with _repeating(lambda: (session.suspect("mapper-0"), time.sleep(0.2))):
+    with repeating(lambda: (session.suspect("mapper-0"), time.sleep(0.2))):
         yield
 
 
 @contextlib.contextmanager
-def _slowed(session: engine.Session, _usual: float) -> Iterator[None]:
+def slowed(session: engine.Session, _usual: float) -> Iterator[None]:
     pid = session.workers["mapper-0"]
 
     def throttle() -> None:
@@ -72,12 +72,12 @@ def _slowed(session: engine.Session, _usual: float) -> Iterator[None]:
             os.kill(pid, number)
             time.sleep(seconds)
 
-    with _repeating(throttle):
+    with repeating(throttle):
         yield
 
 
 @contextlib.contextmanager
-def _repeating(action: Callable[[], object]) -> Iterator[None]:
+def repeating(action: Callable[[], object]) -> Iterator[None]:
     ended = threading.Event()
 
     def repeat() -> None:

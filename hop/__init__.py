@@ -13,7 +13,8 @@ _NAMES = {
     "hop.errors": "FunctionError",
     "hop.plan": "GroupBy Plan",
     "hop.query": "sql",
-    "hop.readers": "from_items read read_csv read_database read_jsonl read_parquet read_text",
+    "hop.readers": "from_items read read_csv read_database read_jsonl read_parquet "
+    "read_stream read_text",
     "hop.session": "Session",
     "hop.snapshot": "Snapshot",
     "hop.sources.custom": "Source",
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from hop.readers import read_database as read_database
     from hop.readers import read_jsonl as read_jsonl
     from hop.readers import read_parquet as read_parquet
+    from hop.readers import read_stream as read_stream
     from hop.readers import read_text as read_text
     from hop.session import Session as Session
     from hop.snapshot import Snapshot as Snapshot

@@ -8,13 +8,15 @@ from pathlib import Path
 
 import polars as pl
 
+from hop.aggregates.aggregation import Aggregation
 from hop.joins.matching import Matching, match_sides
-from hop.operations import Operation
+from hop.operations import MapReduce, Operation
 from hop.recipe import Cache, Deferred, Ingredient, Iterate, Join, Recipe, Union
 from hop.sources.dataset import Dataset, Input, Replan
 from hop.sources.files import File
 from hop.sources.held import Held
 from hop.sources.union import united
+from hop.streams.window import Window, WindowColumns
 from jobtracker.tracker import JobTracker
 from spill.errors import HopError
 
@@ -130,6 +132,9 @@ class Binder:
                 case _:
                     assert not isinstance(operation, Join)
                     node = node.then(operation)
+                    is_windowed = any(isinstance(each, Window) for each in node.operations)
+                    if is_windowed and isinstance(operation, Aggregation | MapReduce):
+                        node = node.then(WindowColumns())
         return node
 
 

@@ -36,6 +36,16 @@ Place = tuple[int, ...]
 _TINY = 1 << 20
 
 
+def drained(events: Yielding[T]) -> T:
+    """The result, for a caller that has no use for the events on the way."""
+    while True:
+        try:
+            next(events)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+
+
 class Chain(ABC):
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
@@ -130,7 +140,7 @@ class Chain(ABC):
         self, left: Flow, right: Flow, matching: Matching, place: Place
     ) -> Yielding[Flow]:
         flows = [left, right]
-        if (small := self._side_to_broadcast(flows, matching)) is not None:
+        if (small := self.side_to_broadcast(flows, matching)) is not None:
             limit = self.memory.broadcast
             held, table = yield from self.settle(flows[small], (*place, -4, small), limit)
             if table is not None:
@@ -159,7 +169,7 @@ class Chain(ABC):
         left_steps, right_steps, matching = match_sides(join, left.schema, right.schema)
         return self._join_typed(left.then(*left_steps), right.then(*right_steps), matching, place)
 
-    def _side_to_broadcast(self, flows: Sequence[Flow], matching: Matching) -> int | None:
+    def side_to_broadcast(self, flows: list[Flow], matching: Matching) -> int | None:
         """One that seems small enough, or else one whose size only making it will tell."""
         if not self.broadcasts and matching.how != "cross":
             return None

@@ -52,6 +52,9 @@ class Memo:
             lambda block: from_block(block) if block else None,
         )
 
+    def has(self, name: str) -> bool:
+        return self.folder is not None and (self.folder / name).exists()
+
     def checkpoint(self) -> Checkpoint | None:
         if self.folder is None:
             return None

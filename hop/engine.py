@@ -7,7 +7,6 @@ from typing import Any
 
 import polars as pl
 
-from hop.batches import Batch
 from hop.checkpoint import Memo
 from hop.columns import concat
 from hop.estimate.sampling import FEWEST_SEEN
@@ -36,13 +35,14 @@ class Job:
     reducer: Callable[[Output, int, Store], Reducer]
     output: Output
     cadence: Cadence | None = None
-    emit: Callable[[Batch], Iterable[MapOutput]] | None = None
+    emit: Callable[[Any], Iterable[MapOutput]] | None = None
     """In place of the steps, for what takes batches just as the source gives them."""
     memo: Memo = field(default_factory=Memo)
     label: int = 0
     """Its number in its plan."""
     size: int = 0
     """Of its input."""
+    fed_from: int | None = None
 
 
 @dataclass(frozen=True)
@@ -145,4 +145,5 @@ class Engine:
             upstream=tuple(ticket.number for ticket in split.upstream),
             pins=split.pins,
             watch=self.watch,
+            fed_from=job.fed_from,
         )

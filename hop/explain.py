@@ -9,7 +9,7 @@ import polars as pl
 
 from hop.aggregates.aggregation import Aggregation
 from hop.binding import Node
-from hop.chain import Chain, Place, Yielding
+from hop.chain import Chain, Place, Yielding, drained
 from hop.expressions import spelt
 from hop.flow import Flow
 from hop.joins.broadcast import Lookup
@@ -40,7 +40,7 @@ class _Job:
 
 def explain(node: Node, memory: Memory, as_json: bool) -> str:
     explainer = _Explainer(memory)
-    no_bars = _drained(explainer.explain(node))
+    no_bars = drained(explainer.explain(node))
     if as_json:
         jobs = list(map(asdict, explainer.jobs))
         return json.dumps({"jobs": jobs, "bars": no_bars is None, "why_no_bars": no_bars}, indent=2)
@@ -56,15 +56,6 @@ def explain(node: Node, memory: Memory, as_json: bool) -> str:
         rows |= {"shuffle": [job.shuffle or "none"], "reduce": job.reduce, "output": [job.output]}
         lines += [f"job {job.job}", *(f"  {k:<8} {v}" for k, some in rows.items() for v in some)]
     return "\n".join([*lines, f"no error bars: {no_bars}" if no_bars else "error bars: yes"])
-
-
-def _drained(steps: Yielding[str | None]) -> str | None:
-    try:
-        next(steps)
-    except StopIteration as end:
-        why: str | None = end.value
-        return why
-    raise AssertionError("explaining never waits")
 
 
 class _Explainer(Chain):

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from hop.columns import OBJECT, to_values
+from hop.snapshot import Snapshot
 from spill.blocks import gather
 
 _ROW_GROUP_BYTES = 16 << 20
@@ -79,6 +80,19 @@ def dicts(table: pl.DataFrame) -> list[dict[str, Any]]:
 
 def to_json(value: object) -> str:
     return json.dumps(_plain(value), ensure_ascii=False, separators=(",", ":"))
+
+
+def snapshot_json(snapshot: Snapshot) -> str:
+    fields = {
+        "progress": snapshot.progress,
+        "kind": snapshot.kind,
+        "elapsed": round(snapshot.elapsed, 3),
+        "rows": dicts(snapshot.table),
+        "stop_reason": snapshot.stop_reason,
+        "notes": snapshot.notes,
+        "counters": dict(snapshot.counters),
+    }
+    return to_json(fields)
 
 
 def to_text(value: object) -> str | None:

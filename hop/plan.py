@@ -7,9 +7,9 @@ import math
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Unpack, get_args
+from typing import Any, Unpack, cast, get_args
 
 import polars as pl
 
@@ -21,7 +21,7 @@ from hop.columns import reveal_objects
 from hop.errors import brief, check_callable, check_choice, check_count
 from hop.execution import Events, execute
 from hop.explain import explain
-from hop.expressions import Columns, planning, row_expressions, to_schema
+from hop.expressions import Column, Columns, one_expression, planning, row_expressions, to_schema
 from hop.joins.matching import match_sides
 from hop.operations import MapReduce, Operation, Sort, Top
 from hop.publish import Destination
@@ -38,6 +38,7 @@ from hop.sources.lines import LINE
 from hop.sources.union import united
 from hop.steps import Filter, Select, WithColumns
 from hop.stopping import Until
+from hop.streams.window import Duration, Window, microseconds
 from hop.words import Words
 from jobtracker.events import Cadence
 from spill.errors import HopError
@@ -115,6 +116,31 @@ class Plan:
 
     def group_by(self, *keys: Columns, **named: Any) -> GroupBy:
         return GroupBy(self, row_expressions("group_by", keys, named))
+
+    def window(
+        self,
+        length: Duration,
+        slide: Duration | None = None,
+        *,
+        time: Column | None = None,
+        lateness: Duration = 0,
+        silence: Duration = 0,
+    ) -> Plan:
+        """Give the `agg` or `map_reduce` after this a result for each window of a stream.
+
+        `time` is the rows' own, or else they go by arrival. A window waits `lateness` past its end.
+        A key that falls silent still gets rows, with a count of 0, for as long as `silence`.
+        """
+        if not self.is_stream:
+            raise HopError("window is for read_stream. On files, group by a time's dt.truncate")
+        window = Window(
+            microseconds("length", length, least=1000),
+            microseconds("slide", length if slide is None else slide, least=1000),
+            None if time is None else one_expression("window", time),
+            microseconds("lateness", lateness),
+            microseconds("silence", silence),
+        )
+        return replace(self.then(window), known_schema=None)
 
     def agg(self, **aggregates: Formula | Aggregate[Any]) -> Plan:
         """One row of aggregates over all rows."""
@@ -250,9 +276,10 @@ class Plan:
 
         `format` is "text", "csv", "jsonl" or "parquet". Without one, the path's suffix decides,
         or else lines are text and anything else is CSV. Only an exact result gets `_SUCCESS`.
+
+        A stream goes on writing, as JSON lines by default, and `path` may be "-" or an address.
         """
-        request = Request(None, until, self.destination(path, format, overwrite))
-        return last_snapshot(self.events(request, settings))
+        return last_snapshot(self.events(self.writing(path, format, overwrite, until), settings))
 
     def head(self, n: int = 5, **settings: Unpack[Options]) -> pl.DataFrame:
         """The first rows of the result. A plan of row steps alone stops once it has them."""
@@ -279,12 +306,28 @@ class Plan:
 
     def events(self, request: Request, settings: Options) -> Events:
         """Snapshots with progress reports in between, for live views."""
+        if self.is_stream:
+            from hop.streams.execution import execute_stream  # a batch job needs no servers
+
+            return execute_stream(self.recipe, cast(Any, self.recipe.input), request, settings)
         return execute(self.recipe, request, settings)
 
-    def destination(self, path: PathLike, format: str | None, overwrite: bool) -> Destination:
+    @property
+    def is_stream(self) -> bool:
+        return getattr(self.recipe.input, "is_endless", False)
+
+    def writing(
+        self, path: PathLike, format: str | None, overwrite: bool, until: Until | None
+    ) -> Request:
+        if self.is_stream:
+            from hop.streams.sinks import Target
+
+            return Request(until=until, target=Target(os.fspath(path), format))
         is_lines = self.known_schema is not None and self.known_schema.names() == [LINE]
         default = "text" if is_lines else "csv"
-        return Destination.choose(Path(path).expanduser(), format, default, overwrite)
+        return Request(
+            None, until, Destination.choose(Path(path).expanduser(), format, default, overwrite)
+        )
 
     def __repr__(self) -> str:
         names = [type(each).__name__ for each in (self.recipe.input, *self.recipe.operations)]

@@ -13,6 +13,7 @@ from hop.binding import Bound, Joining, Node, Uniting
 from hop.operations import Sort, Top
 from hop.sources.dataset import Needs
 from hop.steps import Filter, Select, WithColumns
+from hop.streams.window import Window
 
 Names = frozenset[str] | None
 """None is all columns."""
@@ -81,6 +82,9 @@ def _pruned(operation: Bound, needed: Names, ordered: bool) -> tuple[list[Bound]
             return [operation], _roots(operation.expressions)
         case Aggregation():
             return [operation], _roots(operation.inputs)
+        case Window(time=time):
+            roots = _roots([] if time is None else [time])
+            return [operation], None if needed is None or roots is None else needed | roots
         case Top(sort=None):
             return [operation], needed
         case Uniting(others):

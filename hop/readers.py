@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 import polars as pl
 
-from hop.errors import brief, check_count
+from hop.errors import brief, check_choice, check_count
 from hop.expressions import to_schema
 from hop.plan import PathLike, Plan
 from hop.sources.custom import CustomInput, Source
@@ -20,6 +20,10 @@ from hop.sources.text_format import TextFormat
 from spill.errors import HopError
 
 Paths = PathLike | Iterable[PathLike]
+_STREAM_FORMATS: dict[str, Literal["jsonl", "csv"]] = {
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".csv", ".tsv"), "csv"),
+}
 
 
 def read_text(
@@ -62,6 +66,30 @@ def read_parquet(paths: Paths, *more: PathLike, **options: Unpack[FileOptions]) 
     return Plan.of(
         TableInput(path_names(paths, more), "parquet", TableOptions.of(options, FileOptions))
     )
+
+
+def read_stream(
+    uri: PathLike,
+    format: Literal["text", "jsonl", "csv"] | None = None,
+    *,
+    start: Literal["end", "beginning"] = "end",
+    **options: Unpack[CsvOptions],
+) -> Plan:
+    """Lines as they come: from files, "-", `tcp://`, `http://`, `kafka://` or another job's `tag://`.
+
+    `format` goes by the suffix, and is otherwise text, or JSON lines from a tag. `start` says where
+    files and topics begin. Types are those of the first lines, unless `schema` gives them.
+    """
+    from hop.streams.input import StreamInput
+
+    (name,) = path_names(uri)
+    by_suffix = _STREAM_FORMATS.get(os.path.splitext(name)[1].lower())
+    format = format or by_suffix or ("jsonl" if name.startswith("tag://") else "text")
+    check_choice("format", format, "text", "jsonl", "csv")
+    check_choice("start", start, "end", "beginning")
+    stream = StreamInput(name, format, start == "beginning", TableOptions.of(options, CsvOptions))
+    stream.source()  # which checks the address
+    return Plan.of(stream)
 
 
 def read_database(

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -34,6 +35,9 @@ from jobtracker.events import Cadence, Progress
 from spill.blocks import weigh
 from spill.errors import HopError
 
+if TYPE_CHECKING:
+    from hop.streams.sinks import Target
+
 EAGER = Cadence(seconds=0.04, effort=0.25)
 """For a run that wants to stop as soon as it can."""
 _ALMOST_DONE = 0.999
@@ -50,6 +54,8 @@ class Request:
     destination: Destination | None = None
     preview_rows: int | None = None
     """Snapshots before the last need no more rows than this."""
+    target: "Target | None" = None
+    """Where a stream's results go."""
 
 
 @dataclass

@@ -54,9 +54,11 @@ class Session:
 
         A worker that has ended is ignored.
         """
+        from jobtracker.events import Suspect
+
         for name, pid in self.workers.items():
             if worker in (name, pid):
-                self._open().suspect(name)
+                self._open().tell(Suspect(name))
 
     def _open(self) -> JobTracker:
         if self._tracker is None:
@@ -91,7 +93,13 @@ def resolve(options: Options) -> tuple[Settings, contextlib.AbstractContextManag
 
 
 def _pool_of(settings: Settings) -> tuple[object, ...]:
-    return settings.cluster, settings.workers, settings.budget, settings.worker_timeout
+    return (
+        settings.cluster,
+        settings.workers,
+        settings.budget,
+        settings.worker_timeout,
+        settings.monitor,
+    )
 
 
 @contextlib.contextmanager
@@ -110,7 +118,13 @@ def _started(settings: Settings) -> Iterator[JobTracker]:
     tracker = JobTracker(pool, timeout)
     atexit.register(tracker.close)  # a script may end while it holds unfinished snapshots
     try:
-        yield tracker
+        if settings.cluster == "inline" or settings.monitor is False:
+            yield tracker
+        else:
+            from hop.watchdog import Watchdog
+
+            with contextlib.closing(Watchdog(tracker, at_once=bool(settings.monitor))):
+                yield tracker
     finally:
         atexit.unregister(tracker.close)
         tracker.close()

@@ -18,6 +18,8 @@ class Options(TypedDict, total=False):
     """None leaves a setting at its default."""
 
     workers: int | None
+    max_workers: int | None
+    monitor: bool | None
     memory: int | str | None
     checkpoint: str | os.PathLike[str] | None
     retries: int | None
@@ -31,13 +33,15 @@ class Options(TypedDict, total=False):
     mode: Mode | None
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)
 class Settings:
-    workers: int = field(default_factory=_cores)
+    workers: int = field(default_factory=cores)
+    max_workers: int | None = None
+    monitor: bool | None = None
     memory: int | str = field(default_factory=default_memory)
     checkpoint: str | os.PathLike[str] | None = None
     retries: int = 3
@@ -51,7 +55,7 @@ class Settings:
     mode: Mode = "pipelined"
 
     def __post_init__(self) -> None:
-        for name in ("workers", "reducers", "task_rows", "page_size"):
+        for name in ("workers", "max_workers", "reducers", "task_rows", "page_size"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name))
         check_count("seed", self.seed, least=0)
@@ -60,16 +64,18 @@ class Settings:
         parse_size(self.memory)
         if not isinstance(self.checkpoint or "", str | os.PathLike) or self.checkpoint == "":
             raise HopError(f"checkpoint takes a folder's path, not {brief(self.checkpoint)}")
-        for name, most in (("workers", 1024), ("reducers", 4096)):
+        for name, most in (("workers", 1024), ("max_workers", 1024), ("reducers", 4096)):
             if (getattr(self, name) or 0) > most:
                 raise HopError(f"{name} can be at most {most}, not {getattr(self, name)}")
         check_share("confidence", self.confidence, 0.5, 0.999999)
         check_choice("cluster", self.cluster, "local", "inline")
+        check_choice("monitor", self.monitor, None, True, False)
         check_choice("mode", self.mode, "pipelined", "blocking")
 
     @property
     def budget(self) -> Memory:
-        processes = 2 if self.cluster == "inline" else self.workers + reducers_for(self.workers)
+        mappers = max(self.workers, self.max_workers or 0)
+        processes = 2 if self.cluster == "inline" else mappers + reducers_for(self.workers)
         return Memory(parse_size(self.memory), processes)
 
     def but(self, **options: Unpack[Options]) -> "Settings":

@@ -35,6 +35,7 @@ class Snapshot:
     stop_reason: str | None = None
     """Why the run ended before its exact answer, if it did."""
     measures: tuple[Measure, ...] = field(default=(), repr=False)
+    is_stream: bool = field(default=False, repr=False)
 
     @property
     def profile(self) -> pl.DataFrame:

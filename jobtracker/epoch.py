@@ -1,5 +1,6 @@
 """A job's life with one set of reducers: its tasks, its commits, its cuts and its saves."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -43,6 +44,11 @@ class Job:
     epochs: int = 0
     shown: float = 0.0
     faults: Counter[str] = field(default_factory=Counter)
+    is_asked: bool = False
+
+    @property
+    def is_endless(self) -> bool:
+        return self.spec.fed_from is not None
 
 
 class Epoch:
@@ -58,9 +64,11 @@ class Epoch:
         self._addresses = tuple(reducers[host] for host in self.hosts)
         self._unready = set(self.hosts)
         self._workers: list[str] = []
-        start = spec.checkpoint.prefix if spec.checkpoint else Prefix()
+        start = spec.checkpoint.prefix if spec.checkpoint else Prefix(spec.fed_from or 0)
         self.tasks = Tasks(job.number, self.number, spec, start, pins, job.faults)
-        self._log = CommitLog(spec.units, spec.unordered_units, start)
+        self._log = CommitLog(
+            sys.maxsize if job.is_endless else spec.units, spec.unordered_units, start
+        )
         self._withheld: list[Commit] = []
         cadence = None if spec.blocking else spec.cadence
         self._cuts = Cuts(cadence, spec.partitions, job.shown, now)
@@ -76,7 +84,8 @@ class Epoch:
 
     @property
     def needs_mappers(self) -> bool:
-        return self._spec.units > len(self._spec.pins) and not self._log.complete
+        has_free_units = self._job.is_endless or self._spec.units > len(self._spec.pins)
+        return has_free_units and not self._log.complete
 
     def enlist(self, worker: str, maps: bool) -> Iterator[Command]:
         spec, reduce = self._spec, self._reduce_orders(worker)
@@ -90,7 +99,9 @@ class Epoch:
             yield Send(worker, start)
 
     def next_attempt(self, vacancy: Vacancy) -> RunAttempt | None:
-        return None if self._unready else self.tasks.next_attempt(vacancy, self._log.frontier)
+        if self._unready:
+            return None
+        return self.tasks.next_attempt(vacancy, self._log.frontier, self._job.spec.units)
 
     def pinned_attempts(self, now: float) -> list[tuple[str, RunAttempt]]:
         return [] if self._unready else list(self.tasks.pinned_attempts(now))
@@ -128,7 +139,9 @@ class Epoch:
         if self._log.complete:
             # The final write may be long, and should not have to start from the maps again.
             self._closing = not (self._saves and self._saves.under_way)
-        if self._closing or (not self._log.complete and self._cuts.is_due(self._log, now)):
+        is_due = not self._log.complete and self._cuts.is_due(self._log, now)
+        if self._closing or is_due or self._job.is_asked:
+            self._job.is_asked = False
             cut = self._cuts.take(self._log, now)
             yield from self._tell_reducers(Extract(self._job.number, cut, self._closing))
 
@@ -155,7 +168,9 @@ class Epoch:
                 for entry in self._withheld:
                     yield from self._tell_reducers(entry)
                 self._withheld.clear()
-            yield Report(self._job.number, Progress(min(self._log.progress, 1.0)))
+            yield Report(
+                self._job.number, Progress(min(self._log.progress, 1.0), self._log.frontier)
+            )
             yield from self.tick(now)
 
     def _tell_reducers(self, message: Message) -> Iterator[Command]:

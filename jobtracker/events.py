@@ -65,6 +65,8 @@ class JobSpec:
     pins: Mapping[int, tuple[int, int]] = field(default_factory=dict)
     """The units that read such state, each with the job and partition whose worker must run it."""
     watch: Watch | None = None
+    fed_from: int | None = None
+    """For an endless job, its first unit. It gets more by `Feed`, and is cut only by `Ask`."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,26 @@ class Submit:
 @dataclass(frozen=True)
 class Cancel:
     job: int
+
+
+@dataclass(frozen=True)
+class Feed:
+    """An endless job's units below this number are there to be read."""
+
+    job: int
+    units: int
+
+
+@dataclass(frozen=True)
+class Ask:
+    job: int
+
+
+@dataclass(frozen=True)
+class Resize:
+    """Keep up this many map workers."""
+
+    mappers: int
 
 
 @dataclass(frozen=True)
@@ -94,6 +116,8 @@ class Alive:
 @dataclass(frozen=True)
 class Suspect:
     worker: str
+    counters: tuple[str, ...] = ()
+    """To raise in the jobs that are running."""
 
 
 @dataclass(frozen=True)
@@ -117,7 +141,7 @@ class Tick:
     """Time has passed."""
 
 
-Event = Submit | Cancel | Heard | Alive | Suspect | Lost | Broken | Tick
+Event = Submit | Cancel | Feed | Ask | Resize | Heard | Alive | Suspect | Lost | Broken | Tick
 
 
 @dataclass(frozen=True)
@@ -134,6 +158,7 @@ class Cut:
 @dataclass(frozen=True)
 class Progress:
     share: float
+    units: int = 0
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,9 @@ class Worker:
     suspected_until: float = -math.inf
     condemned: str | None = None
     """Why it is being killed."""
+    retiring: bool = False
+    tasks_done: int = 0
+    seconds_busy: float = 0.0
 
     def is_suspect(self, now: float) -> bool:
         is_quiet = now - self.last_heard > QUIET_SECONDS
@@ -39,6 +42,8 @@ class Worker:
         """The seconds that it took."""
         self.queue.remove(attempt)
         began, self.busy_since, self.unwanted_since = self.busy_since, now, math.inf
+        self.tasks_done += 1
+        self.seconds_busy += now - began
         return now - began
 
 
@@ -51,6 +56,16 @@ class Roster:
     @property
     def mappers(self) -> list[Worker]:
         return [each for each in self.workers.values() if each.hello and each.hello.maps]
+
+    def activity(self, now: float) -> dict[str, tuple[int, float]]:
+        """The tasks that each mapper has done, and the seconds for which it has had one."""
+        return {
+            each.name: (
+                each.tasks_done,
+                each.seconds_busy + (now - each.busy_since) * bool(each.queue),
+            )
+            for each in self.mappers
+        }
 
     @property
     def reducers(self) -> dict[str, str]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from jobtracker.epoch import Epoch, Job
 from jobtracker.events import (
     Alive,
+    Ask,
     Broken,
     Cancel,
     Command,
@@ -14,11 +15,13 @@ from jobtracker.events import (
     Event,
     Evicted,
     Failure,
+    Feed,
     Heard,
     Kill,
     Lost,
     Replace,
     Report,
+    Resize,
     Send,
     Submit,
     Suspect,
@@ -39,6 +42,7 @@ from tasktracker.messages import (
     OfEpoch,
 )
 
+MAPPER = "mapper"
 QUEUE_DEPTH = 2
 """A worker holds its next attempt already, so it never waits for the JobTracker."""
 MOST_STILLBORN = 10
@@ -49,7 +53,7 @@ class Scheduler:
     def __init__(self, mappers: int, reducers: int, timeout: float) -> None:
         """The numbers of workers that the pool keeps up, and the silence that means one is hung."""
         self._expected_mappers, self._expected_reducers = mappers, reducers
-        self._roster = Roster(timeout)
+        self.roster = Roster(timeout)
         self._jobs: dict[int, Job] = {}
         self._epochs: dict[int, Epoch] = {}
         """Of the jobs that have their reducers."""
@@ -61,13 +65,17 @@ class Scheduler:
         """When a snapshot is next due. Backups and timeouts need only a `Tick` now and then."""
         return min((epoch.deadline for epoch in self._epochs.values()), default=math.inf)
 
+    @property
+    def is_mapping(self) -> bool:
+        return any(worker.queue for worker in self.roster.workers.values())
+
     def handle(self, event: Event, now: float) -> list[Command]:
         commands = self._follow_up(self._apply(event, now), now)
         if self._broken:
             failures = [Report(number, Failure(self._broken)) for number in self._jobs]
             return commands + self._follow_up(failures, now)
-        commands += [Kill(worker.name) for worker in self._roster.condemn(now)]
-        commands += self._start_epochs(now)
+        commands += [Kill(worker.name) for worker in self.roster.condemn(now)]
+        commands += [*self._retire(), *self._start_epochs(now)]
         for epoch in self._epochs.values():
             commands += epoch.tick(now)
         return [*commands, *self._dispatch(now)]
@@ -79,14 +87,14 @@ class Scheduler:
             match command:
                 case Report(number) if number not in self._jobs:
                     continue  # it has had its last word
-                case Send(name) if name not in self._roster.workers:
+                case Send(name) if name not in self.roster.workers:
                     continue
                 case Report(number, Failure() | Evicted()):
                     pending += self._end(number)
                 case Report(number, Cut(final=True)) if not self._jobs[number].spec.held:
                     pending += self._end(number)
                 case Send(name, Abandon() | EndJob() as order):
-                    _expect_to_leave(self._roster.workers[name], order, now)
+                    _expect_to_leave(self.roster.workers[name], order, now)
             done.append(command)
         return done
 
@@ -100,17 +108,26 @@ class Scheduler:
                     yield Report(number, Evicted(Lost("a reducer", "was lost")))
             case Cancel(number):
                 yield from self._end(number)
+            case Feed(number, units) if job := self._jobs.get(number):
+                job.spec = replace(job.spec, units=max(units, job.spec.units))
+            case Ask(number) if number in self._jobs:
+                self._jobs[number].is_asked = True
+            case Resize(mappers):
+                yield from [Replace(MAPPER)] * (mappers - self._expected_mappers)
+                self._expected_mappers = mappers
             case Broken(reason, None):
                 self._broken = self._broken or reason
             case Broken(reason, int(number)) if number in self._jobs:
                 yield Report(number, Failure(reason))
-            case Suspect(name) if name in self._roster.workers:
-                self._roster.workers[name].suspected_until = now + SUSPICION_SECONDS
+            case Suspect(name, counters) if name in self.roster.workers:
+                for job in self._jobs.values():
+                    job.faults.update(counters)
+                self.roster.workers[name].suspected_until = now + SUSPICION_SECONDS
             case Alive(name):
-                self._roster.heard_from(name, now)
-            case Heard(name, message) if worker := self._roster.heard_from(name, now):
+                self.roster.heard_from(name, now)
+            case Heard(name, message) if worker := self.roster.heard_from(name, now):
                 yield from self._hear(worker, message, now)
-            case Lost(name) if worker := self._roster.heard_from(name, now):
+            case Lost(name) if worker := self.roster.heard_from(name, now):
                 yield from self._lose(worker, replace(event, how=worker.condemned or event.how))
 
     def _hear(self, worker: Worker, message: Message, now: float) -> Iterator[Command]:
@@ -135,58 +152,73 @@ class Scheduler:
                     yield from current.hear(worker.name, message, now)
 
     def _lose(self, worker: Worker, lost: Lost) -> Iterator[Command]:
-        self._roster.remove(worker.name)
+        self.roster.remove(worker.name)
+        if worker.retiring and worker.condemned:
+            return
         self._stillborn += worker.hello is None
         if self._stillborn > MOST_STILLBORN + self._expected_mappers + self._expected_reducers:
             self._broken = f"workers keep dying as they start. The last {lost.how}"
             return
-        yield Replace(worker.name)
+        yield from [] if worker.retiring else [Replace(worker.name)]
         for number, epoch in list(self._epochs.items()):
             job = self._jobs[number]
             job.faults["hop.workers_lost"] += 1
             if epoch.depends_on(worker.name):
-                is_own = not (epoch.sealed or job.spec.upstream)
+                is_own = self._can_roll_back(job)
                 yield from self._roll_back(
                     job, job.strikes.death(lost, "reducing") if is_own else None, lost
                 )
             elif failure := epoch.tasks.lose(lost):
                 yield Report(number, failure)
         if worker.hello and worker.hello.address:
-            yield from (Send(name, Gone(worker.hello.address)) for name in self._roster.workers)
+            yield from (Send(name, Gone(worker.hello.address)) for name in self.roster.workers)
 
     def _roll_back(self, job: Job, failure: Failure | None, lost: Lost) -> Iterator[Command]:
         """A new epoch starts from the last checkpoint, as soon as there are enough reducers."""
         for other in self._jobs.values():
             if job.number in other.spec.upstream and not self._is_sealed(other):
                 yield Report(other.number, failure or Evicted(lost))
-        if failure or job.spec.upstream or self._is_sealed(job):
+        if failure or not self._can_roll_back(job):
             yield Report(job.number, failure or Evicted(lost))
         else:
             job.faults["hop.rollbacks"] += 1
             yield from self._epochs.pop(job.number).end()
 
+    def _retire(self) -> Iterator[Command]:
+        """A worker too many takes no more tasks, and ends once it has delivered those it has."""
+        mappers = self.roster.mappers
+        for worker in [each for each in mappers if not each.retiring][self._expected_mappers :]:
+            worker.retiring = True
+        for worker in (each for each in mappers if each.retiring and not each.condemned):
+            if not any(epoch.tasks.has_work_on(worker.name) for epoch in self._epochs.values()):
+                worker.condemned = "was no longer needed"
+                yield Kill(worker.name)
+
     def _is_sealed(self, job: Job) -> bool:
         return job.number in self._epochs and self._epochs[job.number].sealed
+
+    def _can_roll_back(self, job: Job) -> bool:
+        return not (job.spec.upstream or job.is_endless or self._is_sealed(job))
 
     def _start_epochs(self, now: float) -> Iterator[Command]:
         for number, job in self._jobs.items():
             if number in self._epochs:
                 continue
-            reducers = self._roster.reducers
+            reducers = self.roster.reducers
             if len(reducers) >= min(job.spec.partitions, self._expected_reducers):
                 places = job.spec.pins.items()
                 pins = {unit: self._epochs[other].hosts[at] for unit, (other, at) in places}
                 self._epochs[number] = epoch = Epoch(job, reducers, pins, now)
-                for name, worker in self._roster.workers.items():
+                for name, worker in self.roster.workers.items():
                     yield from epoch.enlist(name, maps=bool(worker.hello and worker.hello.maps))
 
     def _dispatch(self, now: float) -> Iterator[Command]:
         for epoch in self._epochs.values():
             for name, run in epoch.pinned_attempts(now):
-                self._roster.workers[name].take(run.attempt, now)
+                self.roster.workers[name].take(run.attempt, now)
                 yield Send(name, run)
         busy = [number for number, epoch in self._epochs.items() if epoch.needs_mappers]
-        mappers = self._roster.mappers if busy else []
+        mappers = self.roster.mappers if busy else []
         suspects = [worker.name for worker in mappers if worker.is_suspect(now)]
         if len(suspects) == len(mappers):
             suspects = []
@@ -198,7 +230,7 @@ class Scheduler:
                     yield from self._assign(worker, vacancy, busy)
 
     def _may_take_more(self, worker: Worker, suspects: list[str]) -> bool:
-        if worker.name in suspects or worker.unwanted_since < math.inf:
+        if worker.name in suspects or worker.retiring or worker.unwanted_since < math.inf:
             return False
         return not any(epoch.tasks.isolates(worker.name) for epoch in self._epochs.values())
 
@@ -212,7 +244,7 @@ class Scheduler:
 
     def _service(self, number: int, now: float) -> float:
         at_work = (
-            each for each in self._roster.mappers if each.queue and each.queue[0].job == number
+            each for each in self.roster.mappers if each.queue and each.queue[0].job == number
         )
         return self._jobs[number].service + sum(now - each.busy_since for each in at_work)
 

@@ -77,23 +77,26 @@ class Tasks:
             if each.pin and not each.running:
                 yield each.pin, self._attempt(task, Vacancy(each.pin, True, 0, (), now))
 
-    def next_attempt(self, vacancy: Vacancy, frontier: int) -> RunAttempt | None:
+    def next_attempt(self, vacancy: Vacancy, frontier: int, available: int) -> RunAttempt | None:
         waiting = sorted(
             task for task, each in self._open.items() if not (each.running or each.pin)
         )
         if watched := [task for task in waiting if self._open[task].strikes.watch]:
             # It runs alone, so that a death can be laid at its door. Nothing else starts till then.
-            is_clear = vacancy.idle and not any(self._on(vacancy.worker))
+            is_clear = vacancy.idle and not self.has_work_on(vacancy.worker)
             return self._attempt(watched[0], vacancy) if is_clear else None
         readers = (None, vacancy.worker, *vacancy.suspects)
         task = (
             next((task for task in waiting if self._open[task].reader in readers), None)
             or self._backup(vacancy, of_slow=False)
-            or self._new_unit(vacancy, frontier)
+            or self._new_unit(vacancy, frontier, available)
             or (waiting[0] if waiting and self._spec.shared_chains else None)
             or self._backup(vacancy, of_slow=vacancy.idle)
         )
         return self._attempt(task, vacancy) if task else None
+
+    def has_work_on(self, worker: str) -> bool:
+        return any(self._on(worker))
 
     def isolates(self, worker: str) -> bool:
         return any(each.strikes.watch for _attempt, each in self._on(worker))
@@ -155,11 +158,11 @@ class Tasks:
         each.running[attempt] = _Running(vacancy.worker, vacancy.now)
         return RunAttempt(attempt, each.position, each.strikes.watch, each.pin is not None)
 
-    def _new_unit(self, vacancy: Vacancy, frontier: int) -> Task | None:
+    def _new_unit(self, vacancy: Vacancy, frontier: int, available: int) -> Task | None:
         spec = self._spec
         while self._next_unit in self._begun:
             self._next_unit += 1
-        limit = spec.units
+        limit = available
         if not vacancy.idle:
             limit -= vacancy.mappers  # the last units go to whoever is free, not into a queue
         if spec.sampled:

@@ -58,6 +58,10 @@ class Ticket:
     def is_alive(self) -> bool:
         return self.close.alive and not self._inbox.failure and not self.tracker.stopped
 
+    @property
+    def progress(self) -> Progress:
+        return self._inbox.progress
+
     def poll(self, timeout: float) -> Cut | Progress:
         """A cut as soon as there is a new one, or else the progress."""
         if not self._inbox.failure:

@@ -5,6 +5,7 @@ import itertools
 import threading
 import time
 import traceback
+from concurrent.futures import Future
 
 import zmq
 
@@ -20,7 +21,6 @@ from jobtracker.events import (
     Report,
     Send,
     Submit,
-    Suspect,
     Tick,
 )
 from jobtracker.manifest import write_manifest
@@ -34,13 +34,14 @@ from spill.sockets import Mailbox, open_socket, waiting_messages
 from tasktracker.messages import HEARTBEAT_SECONDS
 
 _TICK_SECONDS = 0.05
+Activity = dict[str, tuple[int, float]]
 
 
 class JobTracker:
     def __init__(self, pool: Pool, worker_timeout: float) -> None:
         self.pool = pool
         self._switchboard = Switchboard(Scheduler(pool.mappers, pool.reducers, worker_timeout))
-        self._events = Mailbox[Event | None]()
+        self._events = Mailbox[Event | Future[Activity] | None]()
         self._inboxes: dict[int, Inbox] = {}
         self._numbers = itertools.count()
         self.stopped: str | None = None
@@ -62,8 +63,15 @@ class JobTracker:
         self._events.put(Cancel(job))
         del self._inboxes[job]
 
-    def suspect(self, worker: str) -> None:
-        self._events.put(Suspect(worker))
+    def tell(self, event: Event) -> None:
+        self._events.put(event)
+
+    def activity(self) -> Activity:
+        """See `Roster.activity`. Empty if the JobTracker is held up or has stopped."""
+        self._events.put(answer := Future[Activity]())
+        with contextlib.suppress(TimeoutError):
+            return answer.result(timeout=1)
+        return {}
 
     def close(self) -> None:
         if self._context.closed:
@@ -87,14 +95,17 @@ class JobTracker:
         poller.register(self._events.fileno(), zmq.POLLIN)
         board, clock = self._switchboard, _Clock()
         while True:
-            seconds = _TICK_SECONDS if self._inboxes else HEARTBEAT_SECONDS
+            seconds = _TICK_SECONDS if board.scheduler.is_mapping else HEARTBEAT_SECONDS
             seconds = min(board.scheduler.deadline - clock.now(), seconds)
             if not poller.poll(max(1, int(1000 * seconds))):
                 self._carry_out(board.handle(Tick(), clock.now()))
             for event in self._events.drain():
                 if event is None:
                     return
-                self._carry_out(board.handle(event, clock.now()))
+                if isinstance(event, Future):
+                    event.set_result(board.scheduler.roster.activity(clock.now()))
+                else:
+                    self._carry_out(board.handle(event, clock.now()))
             for worker, data in waiting_messages(self._socket):
                 self._carry_out(board.receive(worker.decode(), wire.decode(data), clock.now()))
 

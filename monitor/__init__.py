@@ -1,1 +1,1 @@
-"""The layer above `hop`, kept for watching the engine. It holds no code yet."""
+"""A continuous job that watches the engine, written on HOP's public interface alone."""

@@ -6,11 +6,13 @@ Each opens its Session before it imports Polars, so that workers start while it 
 import contextlib
 import functools
 import gc
+import importlib.util
 import operator
 import os
 import runpy
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -20,14 +22,18 @@ from click import Choice, Option
 import hop
 from hop.errors import FunctionError
 from hop.session import Session
-from hop.settings import Cluster, Mode
+from hop.settings import Cluster, Mode, cores
 from spill.errors import HopError
 
 if TYPE_CHECKING:
     from hop.cli.show import Presenter
 
 _OUTPUT = [
-    Option(["-o", "--output"], type=Path, metavar="DIR", help="Write part files to a new folder."),
+    Option(
+        ["-o", "--output"],
+        metavar="DIR",
+        help="Write part files to a new folder. A stream takes an address too.",
+    ),
     Option(["--overwrite"], is_flag=True, help="Replace the output if it exists."),
     Option(
         ["--format"],
@@ -58,6 +64,8 @@ _SETTINGS = [
     Option(["--seed"], type=int, help="Picks the order in which the input is sampled."),
     Option(["--confidence"], type=float, help="How sure the error bars are. By default 0.95."),
     Option(["--workers"], type=int, help="Map workers. By default one for each core."),
+    Option(["--max-workers"], type=int, help="Map workers that a stream's burst may bring."),
+    Option(["--monitor/--no-monitor"], default=None, help="By default it watches long jobs."),
     Option(["--memory"], metavar="512MB", help="For all workers. By default a quarter of RAM."),
     Option(["--checkpoint"], metavar="DIR", help="Save progress here, and resume from it."),
     Option(["--retries"], type=int, help="Further tries of a task that fails. By default 3."),
@@ -65,6 +73,16 @@ _SETTINGS = [
     Option(["--reducers"], type=int, help="Partitions of the shuffle."),
     Option(["--mode"], type=Choice(get_args(Mode)), help="Blocking reduces only after all maps."),
     Option(["--cluster"], type=Choice(get_args(Cluster)), help="Inline runs in this process."),
+]
+_STREAMING = [
+    Option(
+        ["-f", "--follow"], is_flag=True, help="Go on reading: a file, a pattern or an address."
+    ),
+    Option(["--start"], type=Choice(["beginning", "end"]), help="Where to follow from: beginning."),
+    Option(["--window"], metavar="10s", help="Give a result for each window of this length."),
+    Option(["--slide"], metavar="5s", help="Between the starts of windows."),
+    Option(["--time"], metavar="COLUMN", help="The events' own time, in place of their arrival."),
+    Option(["--lateness"], metavar="2s", help="How long a window waits past its end."),
 ]
 _paths = click.argument("paths", nargs=-1, metavar="[PATH]...")
 _encoding = click.option("--encoding", help="The text's encoding, if it is not UTF-8.")
@@ -76,6 +94,33 @@ def app() -> None:
     """Pipelined MapReduce: an answer with error bars at once, and the exact one soon after."""
 
 
+@dataclass(frozen=True)
+class _Following:
+    follow: bool
+    start: Any
+    window: str | None
+    slide: str | None
+    time: str | None
+    lateness: str | None
+
+    def __post_init__(self) -> None:
+        if not self.window and (self.slide or self.time or self.lateness):
+            raise HopError("--slide, --time and --lateness go with --window")
+        if not self.follow and (self.window or self.start):
+            raise HopError("--window and --start go with --follow")
+
+    def read(self, uri: str, format: Any, **options: Any) -> "hop.Plan":
+        rows = hop.read_stream(uri, format, start=self.start or "beginning", **options)
+        if self.window:
+            return rows.window(self.window, self.slide, time=self.time, lateness=self.lateness or 0)
+        return rows
+
+
+def _streaming(command: click.Command) -> click.Command:
+    command.params += _STREAMING
+    return command
+
+
 def _job_command(function: Callable[..., None]) -> click.Command:
     """A command with the shared options, whose function runs in a Session and gets a Presenter."""
 
@@ -85,6 +130,10 @@ def _job_command(function: Callable[..., None]) -> click.Command:
             {str(option.name): given.pop(str(option.name)) for option in options}
             for options in (_OUTPUT, _STOPPING, _SETTINGS)
         )
+        if "follow" in given:
+            given["following"] = _Following(*(given.pop(str(each.name)) for each in _STREAMING))
+            if given["following"].follow and not settings["workers"]:
+                settings |= {"workers": 1, "max_workers": settings["max_workers"] or cores()}
         with Session(**settings):
             from hop.cli.show import Presenter
 
@@ -97,6 +146,7 @@ def _job_command(function: Callable[..., None]) -> click.Command:
     return command
 
 
+@_streaming
 @_job_command
 @_paths
 @click.option("-k", default=100, help="How many words. By default 100.")
@@ -105,14 +155,25 @@ def _job_command(function: Callable[..., None]) -> click.Command:
 @click.option("--stop-word", "stop_words", multiple=True, help="A word to leave out. Repeatable.")
 @_encoding
 def words(
-    presenter: "Presenter", paths: Sequence[str], k: int, encoding: str | None, **how: Any
+    presenter: "Presenter",
+    paths: Sequence[str],
+    k: int,
+    encoding: str | None,
+    following: _Following,
+    **how: Any,
 ) -> None:
     """Show the commonest words.
 
     A PATH is a file, a folder or a pattern. With none, or -, read standard input.
     """
-    split = hop.read_text(_inputs(paths), encoding=encoding).words(**how)
-    presenter.show(split.group_by("word").agg(count=hop.count()).top(k, by="count"))
+    first, *more = _inputs(paths)
+    if not following.follow:
+        text = hop.read_text(first, *more, encoding=encoding)
+    elif more:
+        raise HopError("--follow takes one path. Put a pattern in quotes, so that new files match")
+    else:
+        text = following.read(first, "text", encoding=encoding)
+    presenter.show(text.words(**how).group_by("word").agg(count=hop.count()).top(k, by="count"))
 
 
 @_job_command
@@ -128,6 +189,7 @@ def sort(presenter: "Presenter", paths: Sequence[str], reverse: bool, encoding: 
     presenter.show_lines(text.sort("line", descending=reverse))
 
 
+@_streaming
 @_job_command
 @click.argument("query")
 @_encoding
@@ -143,7 +205,9 @@ def sort(presenter: "Presenter", paths: Sequence[str], reverse: bool, encoding: 
 )
 @click.option("--type", "types", multiple=True, metavar="NAME=TYPE", help="A column's SQL type.")
 @click.option("--on-error", type=Choice(["raise", "skip"]), help="What to do with a bad row.")
-def sql(presenter: "Presenter", query: str, types: Sequence[str], **options: Any) -> None:
+def sql(
+    presenter: "Presenter", query: str, types: Sequence[str], following: _Following, **options: Any
+) -> None:
     """Run a SELECT on CSV, JSON-lines or Parquet files.
 
     As in: hop sql "SELECT borough, avg(fare) FROM 'trips/*.csv' GROUP BY borough"
@@ -153,7 +217,11 @@ def sql(presenter: "Presenter", query: str, types: Sequence[str], **options: Any
 
     schema = {name: parse_type(kind) for name, _, kind in (each.rpartition("=") for each in types)}
     options |= {"schema": schema or None, "null_values": options["null_values"] or None}
-    presenter.show(sql_plan(query, {}, options))
+
+    def follow(uri: str) -> "hop.Plan":
+        return following.read(uri, "csv" if uri.endswith((".csv", ".tsv")) else "jsonl", **options)
+
+    presenter.show(sql_plan(query, {}, options, follow if following.follow else None))
 
 
 @_job_command
@@ -162,6 +230,33 @@ def sql(presenter: "Presenter", query: str, types: Sequence[str], **options: Any
 def run(presenter: "Presenter", script: Path, arguments: Sequence[str]) -> None:
     """Run the plan that a Python file names `job`. The file finds each ARG in sys.argv."""
     presenter.show(_load_job(script, arguments))
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+@click.option("--window", default="2s", help="What each row is the mean of. By default 2s.")
+@click.argument("options", nargs=-1, metavar="[OPTIONS OF RUN]...")
+def monitor(window: str, options: Sequence[str]) -> None:
+    """Watch this machine: CPU, load, memory, paging and disk."""
+    spec = importlib.util.find_spec("monitor")
+    assert spec and spec.origin
+    script = Path(spec.origin).with_name("__main__.py")
+    run([str(script), window, "--cluster", "inline", *options], standalone_mode=False)
+
+
+@app.command()
+@click.argument("tag", required=False)
+def endpoints(tag: str | None) -> None:
+    """List the tags of your running jobs, or print the address of one."""
+    from hop.streams.endpoints import endpoints
+
+    found = endpoints()
+    if tag is None:
+        for name, each in found.items():
+            print(name, each["address"], each["role"], each["pid"], sep="\t")
+    elif tag in found:
+        print(found[tag]["address"])
+    else:
+        raise HopError(f"no running job has the tag {tag!r}")
 
 
 def _stop_rule(

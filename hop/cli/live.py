@@ -5,6 +5,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from rich import box
@@ -20,6 +21,7 @@ from hop.cli.wording import basis, caveats, percent
 from hop.execution import Events
 from hop.formats import dicts, to_text
 from hop.snapshot import Snapshot, bar_columns
+from hop.streams.window import CLOSED
 
 MOST_ROWS = 1000
 _CHART_WIDTH = 24
@@ -71,7 +73,9 @@ class _View:
                     self.latest = event
                     if event.kind == "exact" or event.stop_reason:
                         return
-                    if time.monotonic() < self._next_draw:
+                    if event.is_stream:
+                        event = self.latest = self._without_closed_rows(event)
+                    elif time.monotonic() < self._next_draw:
                         continue
                     self._next_draw = time.monotonic() + _FRAME_SECONDS
                     room = max(1, self._console.height - 6 - 2 * len(event.notes))
@@ -88,12 +92,28 @@ class _View:
         if snapshot.kind == "exact":
             yield Text(f"exact, in {snapshot.elapsed:.1f} s", "green")
 
+    def _without_closed_rows(self, snapshot: Snapshot) -> Snapshot:
+        """Each comes only once, so it is printed for good, above the view."""
+        if CLOSED not in snapshot.table:
+            return snapshot
+        is_closed = snapshot.table[CLOSED]
+        closed, rest = (
+            snapshot.table.filter(rows).drop(CLOSED) for rows in (is_closed, ~is_closed)
+        )
+        if closed.height:
+            self._console.print(
+                _table(replace(snapshot, table=closed), dicts(closed.head(MOST_ROWS)))
+            )
+        return replace(snapshot, table=rest)
+
     def _frozen(self, renderable: RenderableType) -> RenderableType:
         """Laid out once, as progress is redrawn more often than the table changes."""
         return SegmentLines(self._console.render_lines(renderable, pad=False), new_lines=True)
 
     def _status(self, share: float) -> RenderableType:
         now = time.monotonic()
+        if self.latest and self.latest.is_stream:
+            return Text(f"following · {now - self._began:.0f} s · Ctrl-C stops", "dim")
         share = max(share, self._history[-1][1]) if self._history else share
         if share:
             self._history.append((now, share))

@@ -4,14 +4,13 @@ import contextlib
 import io
 import sys
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import polars as pl
 
 from hop.cli.terminal import printable
 from hop.cli.wording import caveats
 from hop.execution import Events
-from hop.formats import FORMATS, dicts, to_json
+from hop.formats import FORMATS, snapshot_json
 from hop.plan import Plan, last_snapshot, only_snapshots, parse_cadence
 from hop.run import Request
 from hop.snapshot import Snapshot
@@ -26,7 +25,7 @@ PREVIEW_ROWS = 200
 class Presenter:
     format: str | None
     every: str | None
-    output: Path | None
+    output: str | None
     overwrite: bool
     until: Until | None
     explain: bool
@@ -51,19 +50,25 @@ class Presenter:
 
     def _run(self, plan: Plan) -> Snapshot:
         file_format = self.format if self.format in FORMATS else None
-        destination = None
-        if self.output:
-            destination = plan.destination(self.output, file_format, self.overwrite)
-        quiet = Request(None, self.until, destination)
-        cadence = None if self.until and not self.every else parse_cadence(self.every or "0.5")
+        quiet = Request(None, self.until)
+        is_live = self.format == "table" or (self.format is None and sys.stdout.isatty())
+        if plan.is_stream and not (self.output or is_live or self.format == "snapshots"):
+            quiet = plan.writing("-", file_format or "csv", False, self.until)
+        elif self.output:
+            quiet = plan.writing(self.output, file_format, self.overwrite, self.until)
+        destination = quiet.destination
+        is_eager = self.until and not (self.every or plan.is_stream)
+        cadence = None if is_eager else parse_cadence(self.every or "0.5")
         watched = replace(quiet, cadence=cadence, preview_rows=PREVIEW_ROWS)
         if self.format == "snapshots":
             request = watched if destination else replace(watched, preview_rows=None)
             for result in only_snapshots(plan.events(request, {})):
-                _print(_as_json(result))
+                _print(f"{snapshot_json(result)}\n".encode())
+        elif quiet.target:
+            _warn(result := last_snapshot(plan.events(watched, {})))
         elif destination:
             _warn(result := _write(plan.events(quiet, {})))
-        elif self.format == "table" or (self.format is None and sys.stdout.isatty()):
+        elif is_live:
             from hop.cli.live import watch
 
             result = watch(plan.events(watched, {}))
@@ -106,19 +111,6 @@ def _warn(result: Snapshot) -> None:
     """Say on standard error what the rows alone would hide."""
     for line in (*result.notes, *caveats(result)):
         print(f"hop: {printable(line)}", file=sys.stderr)
-
-
-def _as_json(snapshot: Snapshot) -> bytes:
-    fields = {
-        "progress": snapshot.progress,
-        "kind": snapshot.kind,
-        "elapsed": round(snapshot.elapsed, 3),
-        "rows": dicts(snapshot.table),
-        "stop_reason": snapshot.stop_reason,
-        "notes": snapshot.notes,
-        "counters": dict(snapshot.counters),
-    }
-    return f"{to_json(fields)}\n".encode()
 
 
 def _print(data: bytes) -> None:

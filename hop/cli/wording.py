@@ -19,6 +19,8 @@ def basis(snapshot: Snapshot) -> str:
 def caveats(last: Snapshot) -> Iterator[str]:
     if skipped := last.counters.get(SKIPPED):
         yield f"bad rows skipped: {skipped:,}"
-    if last.kind != "exact":
+    if late := last.counters.get("hop.late_rows"):
+        yield f"late rows left out: {late:,}"
+    if last.kind != "exact" and not last.is_stream:
         by = f" by {last.stop_reason}" if last.stop_reason else ""
         yield f"stopped{by}: {basis(last)} of the input, not exact"

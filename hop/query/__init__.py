@@ -1,6 +1,6 @@
 """SQL, parsed by sqlglot in DuckDB's dialect and turned into an ordinary plan."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -28,13 +28,26 @@ def sql(text: str, /, **tables: Plan | pl.DataFrame) -> Plan:
     return sql_plan(text, tables, {})
 
 
-def sql_plan(text: str, tables: Mapping[str, Any], options: Mapping[str, Any]) -> Plan:
-    """`options` are for the reader of the files in FROM."""
+def sql_plan(
+    text: str,
+    tables: Mapping[str, Any],
+    options: Mapping[str, Any],
+    follow: Callable[[str], Plan] | None = None,
+) -> Plan:
+    """`options` are for the readers in FROM. `follow` makes a stream of the first name there."""
     if not isinstance(text, str) or len(text) > _LONGEST_QUERY:
         raise HopError(f"sql takes the text of a query, of at most {_LONGEST_QUERY:,} characters")
-    return _plan(
-        text, _parse(text), {name.lower(): table for name, table in tables.items()}, options
-    )
+    select, tables = _parse(text), {name.lower(): table for name, table in tables.items()}
+    if follow:
+        aliases = {named.alias for named in select.find_all(exp.CTE)}
+        files = (each for each in select.find_all(exp.Table, bfs=False) if each.name not in aliases)
+        if not (first := next(files, None)) or not isinstance(first.this, exp.Identifier):
+            raise HopError(
+                "--follow needs a file, a pattern or an address in FROM, in single quotes"
+            )
+        name = ".".join(part.name for part in first.parts)
+        tables[name.lower()] = follow(name)
+    return _plan(text, select, tables, options)
 
 
 def _plan(text: str, select: Node, tables: Mapping[str, Any], options: Mapping[str, Any]) -> Plan:

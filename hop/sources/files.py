@@ -86,6 +86,16 @@ def list_files(paths: Iterable[str], scratch: Path) -> list[File]:
     return files if len(files) > _MOST_MARKED else list(map(_marked, files))
 
 
+def list_names(path: str) -> list[str]:
+    """The files that a path names just now, which may be none."""
+    with contextlib.suppress(HopError):
+        names = _matches(path) if is_pattern(path) else [path]
+        folders = filter(os.path.isdir, names)
+        inside = (file.name for each in folders for file in _walk(each, each, set()))
+        return [*filter(os.path.isfile, names), *inside]
+    return []
+
+
 def printable_name(file: File) -> str:
     return file.name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 

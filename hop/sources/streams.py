@@ -23,6 +23,10 @@ _TARS = (".tar", ".tgz", *(f".tar{suffix}" for suffix in _SUFFIXES))
 _PACKED = (".zip", ".7z", ".rar", ".lz4", ".snappy", ".br", *_TARS)
 
 
+def is_compressed(name: str) -> bool:
+    return name.lower().endswith((*_PACKED, *_SUFFIXES))
+
+
 def compression_of(file: File) -> str | None:
     name = file.name.lower()
     if name.endswith(_PACKED):

@@ -47,6 +47,11 @@ def jobs():
     )
 
 
+def stream():
+    rows = hop.read_stream("input.csv", start="beginning").window("1000s", time="x", lateness="1h")
+    return rows.agg(n=hop.count()).run(hop.deadline(2.5), checkpoint="saved-stream").table
+
+
 def make():
     text = "key,x\n" + "".join(f"{key},{x}\n" for key, x in ROWS)
     Path("input.csv").write_text(text)
@@ -59,6 +64,7 @@ def make():
         with contextlib.suppress(hop.FunctionError):
             plan.run(checkpoint=f"saved-{number}", task_rows=500, reducers=2, retries=0)
     Path("stop").unlink()
+    stream()
 
 
 def resume():
@@ -66,6 +72,8 @@ def resume():
         result = plan.run(checkpoint=f"saved-{number}")
         assert result.rows() == answer, number
         assert result.notes[0].startswith("resumed"), number
+    Path("input.csv").unlink()  # unpacked, it is a new file. The counts must come from the state
+    assert stream()["n"].to_list() == [1000] * 4
 
 
 with hop.Session(workers=2):

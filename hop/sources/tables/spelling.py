@@ -62,7 +62,7 @@ class Spelling:
             return [Number(dtype, mark, guessed=False) for mark in marks or [self.decimal]]
         if dtype in (pl.Date, pl.Datetime):
             found = [kind.formats for kind in self.readings(text) if isinstance(kind, Moment)]
-            usual = _with_times(self.date_format or "%Y-%m-%d")
+            usual = with_times(self.date_format or "%Y-%m-%d")
             return [Moment(dtype, formats) for formats in found or [usual]]
         if dtype == pl.Time:
             return [Moment(dtype, ("%H:%M:%S%.f", "%H:%M"))]
@@ -85,7 +85,7 @@ class Spelling:
 
     def _dates(self, first: str) -> list[list[Kind]]:
         given = self.date_format
-        if given and Moment(pl.Datetime("us"), _with_times(given)).fits(pl.Series([first])):
+        if given and Moment(pl.Datetime("us"), with_times(given)).fits(pl.Series([first])):
             spellings = [given]
         else:
             shapes = (shape for shape in _DATES if re.match(rf"{shape}($|[ T]\d)", first))
@@ -93,7 +93,7 @@ class Spelling:
         return [
             [
                 *([] if _has_time(each) else [Moment(pl.Date(), (each,))]),
-                Moment(pl.Datetime("us"), _with_times(each)),
+                Moment(pl.Datetime("us"), with_times(each)),
             ]
             for each in spellings
         ]
@@ -111,5 +111,5 @@ def _has_time(spelling: str) -> bool:
     return any(field in spelling for field in ("%H", "%I", "%T", "%R", "%s"))
 
 
-def _with_times(spelling: str) -> tuple[str, ...]:
+def with_times(spelling: str) -> tuple[str, ...]:
     return (spelling,) if _has_time(spelling) else tuple(spelling + time for time in _TIMES)

@@ -1,7 +1,7 @@
 """From pages of a text table to typed rows. This runs in the workers."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -13,9 +13,10 @@ from hop.sources.dataset import Replan
 from hop.sources.files import File, OpenFile
 from hop.sources.reader import Reader, name_files
 from hop.sources.tables.cells import Cells, Fault, Syntax
-from hop.sources.tables.kinds import Kind, Nested
+from hop.sources.tables.kinds import Kind, Moment, Nested, Number, Unknown
 from hop.sources.tables.options import TableOptions
 from hop.sources.tables.path_columns import PathColumns
+from hop.sources.tables.spelling import with_times
 from hop.sources.text_format import Page
 from spill.errors import HopError
 from spill.kernels import codes
@@ -74,6 +75,8 @@ class TableReader(Reader):
     certain: bool
     """Whether to read from each file's start, where no guess is needed."""
     dataset: int
+    is_endless: bool
+    """A stream cannot be read again as text, so there a value that does not fit is a bad row."""
     _skips_noted: int = field(default=0, init=False)
 
     @property
@@ -122,12 +125,12 @@ class TableReader(Reader):
                 continue
             values, misfits = self.kinds[name].parse(text)
             columns.append(values.alias(name))
-            if name in self.options.schema:
-                for row in set(misfits) - dropped:
-                    what = f"has {brief(text[row])} in column {name!r}, which is not {values.dtype}"
-                    self._on_fault(cells.fault_in(row, what))
-                    dropped.add(row)
-            elif len(misfits):
+            misfits, bad = self._news_and_faults(name, text, misfits)
+            for row in set(bad) - dropped:
+                what = f"has {brief(text[row])} in column {name!r}, which is not {values.dtype}"
+                self._on_fault(cells.fault_in(row, what))
+                dropped.add(row)
+            if len(misfits):
                 shown = (
                     misfits if isinstance(self.kinds[name], Nested) else misfits[:_MISFITS_SHOWN]
                 )
@@ -139,6 +142,24 @@ class TableReader(Reader):
         if surprises:
             raise Surprise(self.dataset, surprises)
         return self._rows(cells, columns, dropped)
+
+    def _news_and_faults(
+        self, name: str, text: pl.Series, misfits: pl.Series
+    ) -> tuple[pl.Series, pl.Series]:
+        """The rows that show a guessed kind to be wrong, and those that are themselves wrong."""
+        kind, none = self.kinds[name], misfits.clear()
+        if name in self.options.schema:
+            return none, misfits
+        if not (self.is_endless and len(misfits)) or isinstance(kind, Unknown | Nested):
+            return misfits, none
+        if isinstance(kind, Moment) and kind.dtype == pl.Date:
+            wider: Kind = Moment(pl.Datetime("us"), with_times(kind.formats[0]))
+        elif isinstance(kind, Number) and kind.dtype.is_integer():
+            wider = replace(kind, dtype=pl.Float64())
+        else:
+            return none, misfits
+        fits = wider.parse(text.gather(misfits)).values.is_not_null()
+        return misfits.filter(fits), misfits.filter(~fits)
 
     def _plain_values(self, cells: Cells, name: str) -> pl.Series | None:
         kind = self.kinds.get(name)
@@ -168,7 +189,7 @@ class TableReader(Reader):
     def _on_fault(self, fault: Fault) -> None:
         if fault.swallows_rest or self.options.on_error == "raise":
             file = fault.page.file
-            if self.can_seek(file) and self.syntax.guesses_records(file):
+            if not self.is_endless and self.can_seek(file) and self.syntax.guesses_records(file):
                 raise Misguess(self.dataset)  # the inside of a quoted cell would look like bad data
             cure = (
                 ""

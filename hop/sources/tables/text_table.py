@@ -32,7 +32,10 @@ R = TypeVar("R", bound=TableReader)
 
 
 class TextTable(Dataset):
-    def __init__(self, files: Sequence[File], syntax: Syntax, options: TableOptions) -> None:
+    def __init__(
+        self, files: Sequence[File], syntax: Syntax, options: TableOptions, is_endless: bool = False
+    ) -> None:
+        self._is_endless = is_endless
         self.files, self._syntax, self._options = files, syntax, options
         self._files = [file for file in files if file.path not in syntax.unreadable]
         if files and not self._files:
@@ -136,6 +139,7 @@ class TextTable(Dataset):
             from_paths,
             self._certain,
             id(self),
+            self._is_endless,
         )
 
     def _take_sample(self) -> None:
@@ -151,7 +155,9 @@ class TextTable(Dataset):
         for name, evidence in sampler.take_evidence():
             self._guess(name).add(evidence)
         self._settle_marks()
-        if self._files and not self._guesses:  # if it is because no line can be read, say so
+        if self._files and not (
+            self._guesses or self._is_endless
+        ):  # if it is because no line can be read, say so
             strict = self._reader(TableReader, [], all_names=False)
             ChainedText([self._files], strict, _SAMPLE_BYTES).read(0, None)
 

@@ -1,0 +1,185 @@
+"""Continuous jobs and the monitor."""
+
+import contextlib
+import os
+import random
+import signal
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+import hop as engine
+from experiments import data
+from experiments.limits import repeating, slowed
+from experiments.measure import WORKERS, agree, median, program, race, report, warm
+
+HALF_LOAD = 1_500_000
+"""Events a second, about half of what `windows` reaches."""
+
+
+def windows(rounds: int) -> None:
+    path = warm(data.events())
+    commands = {
+        "HOP": program("hop_windows", path),
+        "function": program("hop_windows", path, "function"),
+        "Bytewax": program("bytewax_windows", path),
+    }
+    runs = race(commands, rounds)
+    agree("windows", {who: each[0].output for who, each in runs.items()})
+    for who, work in (
+        ("HOP", "Windowed count, 5 M events"),
+        ("function", "With a Python function"),
+    ):
+        report(work, median(runs[who]), "Bytewax", median(runs["Bytewax"]))
+
+
+def latency(rounds: int) -> None:
+    """From the write of each batch of events to the first snapshot that has it."""
+    with tempfile.TemporaryDirectory() as folder:
+        log = _Log(Path(folder))
+        newest = log.events.window("10s", time="at").group_by("path").agg(at=engine.max("at"))
+        delays, seen = [], 0
+        with log.loaded(HALF_LOAD):
+            for snapshot in newest.snapshots(
+                0.05, engine.deadline(5 + 5 * rounds), workers=WORKERS
+            ):
+                now, latest = time.time(), snapshot.table["at"].max() or 0
+                while seen < len(log.stamps) and log.stamps[seen] <= latest:
+                    delays += [now - log.stamps[seen]] * (snapshot.elapsed > 3)
+                    seen += 1
+    middle, worst = 1000 * np.percentile(delays, [50, 99])
+    print(
+        f"| Event to snapshot at {HALF_LOAD:,} a second | p50 {middle:.0f} ms, p99 "
+        f"{worst:.0f} ms | | |"
+    )
+
+
+def idle(rounds: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        log = _Log(Path(folder))
+        plan, used = log.events.window("10s", time="at").group_by("path").agg(n=engine.count()), []
+        for snapshot in plan.snapshots(until=engine.deadline(24)):
+            if (not used and snapshot.elapsed > 2) or (len(used) == 1 and snapshot.elapsed > 22):
+                used.append(
+                    (snapshot.elapsed, sum(sum(each.cpu_times()[:2]) for each in _family()))
+                )
+    (began, before), (ended, after) = used
+    print(
+        f"| An idle job, all processes | {(after - before) / (ended - began):.1%} of a core | | |"
+    )
+
+
+def straggler(rounds: int) -> None:
+    """A mapper is slowed tenfold, five seconds into a job of long tasks."""
+    plan = engine.from_items(range(40)).map(_spin).agg(n=engine.count())
+    seconds: dict[bool, list[float]] = {True: [], False: []}
+    flagged = []
+    for monitor in [True, False] * rounds:
+        with (
+            engine.Session(workers=WORKERS, monitor=monitor) as session,
+            contextlib.ExitStack() as stack,
+        ):
+            began = None
+            for event in plan.snapshots(0.05, task_rows=1):
+                if not began and event.elapsed > 5:
+                    began = time.monotonic()
+                    stack.enter_context(slowed(session, 0))
+                    alerted = False
+                if began and not alerted and (alerted := "hop.alerts" in event.counters):
+                    flagged.append(time.monotonic() - began)
+            seconds[monitor].append(event.elapsed)
+    report("A straggler shows in a snapshot", statistics.median(flagged), "heartbeat timeout", 10)
+    report(
+        "That job",
+        statistics.median(seconds[True]),
+        "no monitor",
+        statistics.median(seconds[False]),
+    )
+
+
+def soak(seconds: int) -> None:
+    """Load with rotations and kills. Every event must be counted, in level memory."""
+    sizes, total, draw = [], 0, random.Random(0)
+    with tempfile.TemporaryDirectory() as folder:
+        log = _Log(Path(folder))
+        plan = (
+            log.events.window("2s", time="at", lateness="5s").group_by("path").agg(n=engine.count())
+        )
+        with engine.Session(workers=WORKERS) as session, contextlib.ExitStack() as load:
+
+            def kill() -> None:
+                time.sleep(10)
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(draw.choice(list(session.workers.values())), signal.SIGKILL)
+
+            load.enter_context(log.loaded(HALF_LOAD // 10))
+            load.enter_context(repeating(kill))
+            for snapshot in plan.snapshots(until=engine.deadline(seconds + 25)):
+                total += snapshot.table.filter("closed")["n"].sum()
+                with contextlib.suppress(psutil.Error):
+                    sizes.append(sum(each.memory_info().rss for each in _family()) >> 20)
+                if snapshot.elapsed > seconds:
+                    load.close()
+    agree("soak", {"written": log.written, "counted": total})
+    thirds = [int(np.median(each)) for each in np.array_split(sizes, 3)]
+    print(f"All {total:,} events were counted. Memory by thirds: {thirds} MiB")
+
+
+def false_alerts(seconds: int) -> None:
+    """Even jobs, and jobs in which a few tasks are far heavier, with the monitor on."""
+    draw, alerts, began = random.Random(0), 0, time.monotonic()
+    with engine.Session(workers=WORKERS, monitor=True):
+        while time.monotonic() < began + seconds:
+            sigma = draw.choice([0, 1.5])
+            weights = [min(0.1 * draw.lognormvariate(0, sigma), 8) for _ in range(150)]
+            plan = engine.from_items(weights).map(lambda weight: _spin(0, weight))
+            alerts += plan.agg(n=engine.count()).run(task_rows=1).counters.get("hop.alerts", 0)
+        (monitor,) = (each for each in _family() if "monitor" in each.cmdline())
+        share = sum(monitor.cpu_times()[:2]) / sum(sum(each.cpu_times()[:2]) for each in _family())
+    print(f"{alerts} alerts in {seconds} s. The monitor took {share:.1%} of the CPU time")
+
+
+def _spin(_item: object, weight: float = 1) -> int:
+    return sum(range(int(weight * 3e7)))
+
+
+def _family() -> list[psutil.Process]:
+    return [psutil.Process(), *psutil.Process().children(recursive=True)]
+
+
+class _Log:
+    """A log that is written in bursts 10 ms apart, and rotated every 7 s."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "app.jsonl"
+        self._path.touch()
+        self.events = engine.read_stream(
+            self._path, start="beginning", schema={"at": float, "path": str}
+        )
+        self.stamps: list[float] = []
+        self.written = 0
+
+    @contextlib.contextmanager
+    def loaded(self, rate: int) -> Iterator[None]:
+        rest = [b', "path": "/page/%d", "bytes": 1234}\n' % n for n in range(100)]
+        began = rotated = time.time() + 2
+
+        def burst() -> None:
+            nonlocal rotated
+            time.sleep(max(0, began + len(self.stamps) / 100 - time.time()))
+            self.stamps.append(now := round(time.time(), 3))
+            lines = b"".join(b'{"at": %.3f%b' % (now, each) for each in rest)
+            with open(self._path, "ab") as file:
+                file.write(lines * (rate // 10_000))
+            self.written += 100 * (rate // 10_000)
+            if now > rotated + 7:
+                self._path.replace(self._path.with_suffix(".old"))
+                rotated = now
+
+        with repeating(burst):
+            yield

@@ -1,0 +1,1 @@
+"""Jobs that run for ever: their sources, journal, windows and sinks."""

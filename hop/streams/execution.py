@@ -1,0 +1,108 @@
+"""The start and the end of a run on a stream."""
+
+import contextlib
+import math
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from hop.chain import Yielding
+from hop.checkpoint import open_checkpoint
+from hop.engine import Engine
+from hop.publish import check_apart
+from hop.recipe import Recipe
+from hop.run import Clock, Request
+from hop.session import current_tracker, resolve
+from hop.settings import Options, cores
+from hop.snapshot import Snapshot
+from hop.sources.files import STDIN
+from hop.stopping import Deadline, Until
+from hop.streams.input import StreamInput
+from hop.streams.run import StreamRun
+from hop.streams.saving import Saver
+from hop.streams.sinks import Delivery
+from spill.errors import HopError
+
+_USUAL_PERIOD = 0.5
+
+
+def execute_stream(
+    recipe: Recipe, stream: StreamInput, request: Request, options: Options
+) -> Yielding[None]:
+    if not (options.get("workers") or current_tracker()):
+        options = options | {"workers": 1, "max_workers": options.get("max_workers") or cores()}
+    settings, tracking = resolve(options)
+    deadline = _deadline(request, stream)
+    if settings.mode == "blocking" or (request.cadence and request.cadence.share):
+        raise HopError("a stream has no end, so it cannot be blocking, and every= must be seconds")
+    checkpoint = Path(settings.checkpoint).expanduser() if settings.checkpoint else None
+    for folder in filter(None, (checkpoint, request.target.folder if request.target else None)):
+        check_apart(folder, recipe.paths)
+    period = (request.cadence and request.cadence.seconds) or _USUAL_PERIOD
+
+    def events() -> Yielding[None]:
+        clock, closed = Clock(time.monotonic()), list[pl.DataFrame]()
+        with tracking as tracker, contextlib.ExitStack() as stack:
+            scratch = Path(
+                stack.enter_context(
+                    tempfile.TemporaryDirectory(
+                        dir=tracker.pool.scratch.path, ignore_cleanup_errors=True
+                    )
+                )
+            )
+            memo = stack.enter_context(
+                open_checkpoint(checkpoint, [stream, *recipe.operations], [])
+            )
+            saver = Saver((memo.folder or scratch) / "stream", is_durable=bool(checkpoint))
+            sink = request.target and stack.enter_context(
+                request.target.open(resumes=saver.manifest.chunks > 0)
+            )
+            run = StreamRun(
+                Engine(tracker, settings),
+                recipe,
+                stream,
+                saver,
+                memo,
+                scratch,
+                clock,
+                period,
+                deadline,
+            )
+            for delivery in stack.enter_context(contextlib.closing(run.deliveries())):
+                if sink:
+                    sink(delivery)
+                last = (
+                    delivery.snapshot
+                    if request.cadence or sink
+                    else _with_earlier(closed, delivery)
+                )
+                if last.kind != "exact" and not last.stop_reason:
+                    yield last
+        yield last
+
+    return events()
+
+
+def _deadline(request: Request, stream: StreamInput) -> float:
+    if request.until is None:
+        if not (request.cadence or request.target or stream.uri == STDIN):
+            raise HopError("a stream has no last answer. Use snapshots, write, or a deadline")
+        return math.inf
+    if not isinstance(request.until, Until) or request.until.find(Deadline) != [
+        *request.until.rules
+    ]:
+        raise HopError("the only stop rule for a stream is deadline")
+    return min(rule.seconds for rule in request.until.find(Deadline))
+
+
+def _with_earlier(closed: list[pl.DataFrame], delivery: Delivery) -> Snapshot:
+    """For a caller who sees only the last snapshot, that has the rows that closed before it too."""
+    snapshot = delivery.snapshot
+    if snapshot.kind == "exact" or snapshot.stop_reason:
+        return replace(snapshot, table=pl.concat([*closed, snapshot.table], how="diagonal_relaxed"))
+    if delivery.rows is not None and delivery.number is not None:
+        closed.append(snapshot.table.head(delivery.rows.height))
+    return snapshot
