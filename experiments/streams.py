@@ -1,6 +1,7 @@
 """Continuous jobs and the monitor."""
 
 import contextlib
+import math
 import os
 import random
 import signal
@@ -11,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import psutil
 
 import hop as engine
@@ -75,31 +77,35 @@ def idle(rounds: int) -> None:
 
 
 def straggler(rounds: int) -> None:
-    """A mapper is slowed tenfold, five seconds into a job of long tasks."""
-    plan = engine.from_items(range(40)).map(_spin).agg(n=engine.count())
-    seconds: dict[bool, list[float]] = {True: [], False: []}
-    flagged = []
-    for monitor in [True, False] * rounds:
-        with (
-            engine.Session(workers=WORKERS, monitor=monitor) as session,
-            contextlib.ExitStack() as stack,
-        ):
-            began = None
-            for event in plan.snapshots(0.05, task_rows=1):
-                if not began and event.elapsed > 5:
-                    began = time.monotonic()
-                    stack.enter_context(slowed(session, 0))
-                    alerted = False
-                if began and not alerted and (alerted := "hop.alerts" in event.counters):
-                    flagged.append(time.monotonic() - began)
-            seconds[monitor].append(event.elapsed)
-    report("A straggler shows in a snapshot", statistics.median(flagged), "heartbeat timeout", 10)
-    report(
-        "That job",
-        statistics.median(seconds[True]),
-        "no monitor",
-        statistics.median(seconds[False]),
-    )
+    """A mapper is slowed tenfold, three seconds into a job."""
+    size = engine.sum(pl.col("line").str.len_bytes())
+    plans = {
+        "gzip files": engine.read_text([warm(data.linux_gzip())] * 4).agg(size=size),
+        "a Python function": engine.from_items([0.2] * 150).map(_spin).agg(n=engine.count()),
+    }
+    for name, plan in plans.items():
+        watched, unwatched = (
+            [_slowed_run(plan, on) for _ in range(rounds)] for on in (True, False)
+        )
+        flagged, seconds = map(statistics.median, zip(*watched, strict=True))
+        report(f"A straggler is flagged, {name}", flagged, "heartbeat timeout", 10)
+        report("That job", seconds, "no monitor", statistics.median(s for _, s in unwatched))
+
+
+def _slowed_run(plan: engine.Plan, monitor: bool) -> tuple[float, float]:
+    """The seconds from the slowing to the first snapshot with an alert, and those of the run."""
+    began, flagged = math.inf, math.inf
+    with (
+        engine.Session(workers=WORKERS, monitor=monitor) as session,
+        contextlib.ExitStack() as stack,
+    ):
+        for snapshot in plan.snapshots(0.1):
+            if began == math.inf and snapshot.elapsed > 3:
+                began = snapshot.elapsed
+                stack.enter_context(slowed(session, 0))
+            if "hop.alerts" in snapshot.counters:
+                flagged = min(flagged, snapshot.elapsed - began)
+    return flagged, snapshot.elapsed
 
 
 def soak(seconds: int) -> None:
@@ -137,14 +143,14 @@ def false_alerts(seconds: int) -> None:
         while time.monotonic() < began + seconds:
             sigma = draw.choice([0, 1.5])
             weights = [min(0.1 * draw.lognormvariate(0, sigma), 8) for _ in range(150)]
-            plan = engine.from_items(weights).map(lambda weight: _spin(0, weight))
+            plan = engine.from_items(weights).map(_spin)
             alerts += plan.agg(n=engine.count()).run(task_rows=1).counters.get("hop.alerts", 0)
         (monitor,) = (each for each in _family() if "monitor" in each.cmdline())
         share = sum(monitor.cpu_times()[:2]) / sum(sum(each.cpu_times()[:2]) for each in _family())
     print(f"{alerts} alerts in {seconds} s. The monitor took {share:.1%} of the CPU time")
 
 
-def _spin(_item: object, weight: float = 1) -> int:
+def _spin(weight: float) -> int:
     return sum(range(int(weight * 3e7)))
 
 

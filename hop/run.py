@@ -30,6 +30,7 @@ from hop.sources.held import NO_SAMPLE
 from hop.stages import Stage, blank_table, last_stage, schema_after
 from hop.steps import Steps
 from hop.stopping import Budget, Deadline, Until
+from hop.watchdog import ALERTS
 from jobtracker.cuts import ALLOWANCE
 from jobtracker.events import Cadence, Progress
 from spill.blocks import weigh
@@ -65,6 +66,7 @@ class Clock:
     began: float
     progress: float = 0.0
     snapshot_progress: float = 0.0
+    alerts: int = 0
 
     @property
     def elapsed(self) -> float:
@@ -76,9 +78,10 @@ class Clock:
 
     def shown(self, snapshot: Snapshot) -> list[Snapshot]:
         """After a restart, nothing is shown until the run is back where it was."""
-        if snapshot.progress <= self.snapshot_progress:
+        alerts = snapshot.counters.get(ALERTS, 0)
+        if (snapshot.progress, alerts) <= (self.snapshot_progress, self.alerts):
             return []
-        self.snapshot_progress = snapshot.progress
+        self.snapshot_progress, self.alerts = snapshot.progress, alerts
         return [snapshot]
 
 

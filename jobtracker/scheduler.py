@@ -122,6 +122,7 @@ class Scheduler:
             case Suspect(name, counters) if name in self.roster.workers:
                 for job in self._jobs.values():
                     job.faults.update(counters)
+                    job.is_asked |= bool(counters and job.spec.cadence)  # to show them now
                 self.roster.workers[name].suspected_until = now + SUSPICION_SECONDS
             case Alive(name):
                 self.roster.heard_from(name, now)

@@ -7,7 +7,7 @@ be the data's doing, so it must last for several tasks, or come with a lack of C
 """
 
 import statistics
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -29,49 +29,59 @@ class Usage(NamedTuple):
     busy: float
     cpu: float
 
-    @property
-    def pace(self) -> float:
-        return self.busy / max(self.tasks, 1)
+
+class _Judged(NamedTuple):
+    when: float
+    usage: Usage
+    pace: float
+    """Seconds for each task, with those that a task has taken before this window."""
 
 
 class Rule:
     def __init__(self, slide: float) -> None:
-        self._slide = slide
-        self._history: deque[tuple[float, Usage]] = deque()
-        self._slow_tasks: dict[str, float] = {}
-        self._alerted: dict[str, float] = {}
+        self._step = slide / WINDOW_SECONDS
+        """The share of a window that is new."""
+        self._history: deque[_Judged] = deque()
+        self._stalled: dict[str, float] = defaultdict(float)
+        self._slow_tasks: dict[str, float] = defaultdict(float)
+        self._alerted: dict[str, float] = defaultdict(float)
 
     def judge(self, now: float, window: Sequence[Usage]) -> Iterator[tuple[str, str]]:
         """The stragglers, each with its evidence."""
-        while self._history and self._history[0][0] < now - HISTORY_SECONDS:
+        while self._history and self._history[0].when < now - HISTORY_SECONDS:
             self._history.popleft()
-        working = [each for each in window if each.busy > WINDOW_SECONDS / 2]
-        for usage in working:
-            evidence = self._evidence(usage, [each for each in working if each is not usage])
-            if evidence and now >= self._alerted.get(usage.worker, 0) + QUIET_SECONDS:
-                self._alerted[usage.worker] = now
-                yield usage.worker, evidence
-        self._history.extend((now, each) for each in working if each.tasks)
+        paced = [_Judged(now, usage, self._pace(usage)) for usage in window]
+        working = [each for each in paced if each.usage.busy > WINDOW_SECONDS / 2]
+        for each in working:
+            worker = each.usage.worker
+            evidence = self._evidence(each, [other.pace for other in working if other is not each])
+            if evidence and now >= self._alerted[worker] + QUIET_SECONDS:
+                self._alerted[worker] = now
+                yield worker, evidence
+        self._history.extend(each for each in working if each.usage.tasks)
 
-    def _evidence(self, usage: Usage, beside: Sequence[Usage]) -> str | None:
-        others = [each for _when, each in self._history if each.worker != usage.worker]
+    def _pace(self, usage: Usage) -> float:
+        stalled = self._stalled[usage.worker]
+        self._stalled[usage.worker] = 0 if usage.tasks else stalled + usage.busy * self._step
+        return (stalled + usage.busy) / max(usage.tasks, 1)
+
+    def _evidence(self, judged: _Judged, paces_beside: Sequence[float]) -> str | None:
+        _now, usage, pace = judged
+        others = [each for each in self._history if each.usage.worker != usage.worker]
         if len(others) < _LEAST_HISTORY:
             return None
-        paces = [each.pace for each in others]
-        mean = statistics.fmean(paces)
-        deviation = statistics.fmean((pace - mean) ** 2 for pace in paces) ** 0.5
+        mean = statistics.fmean(each.pace for each in others)
+        deviation = statistics.fmean((each.pace - mean) ** 2 for each in others) ** 0.5
         # If the others have just slowed too, it is the work that has changed.
-        usual = max([mean, *(min(each.pace for each in beside) for _ in beside[:1])])
-        if usage.pace <= max(mean + 2 * deviation, _LEAST_RATIO * usual):
-            self._slow_tasks[usage.worker] = 0
-            return None
-        tasks = self._slow_tasks.get(usage.worker, 0) + usage.tasks * self._slide / WINDOW_SECONDS
+        is_slow = pace > _LEAST_RATIO * max(mean, min(paces_beside, default=0))
+        tasks = self._slow_tasks[usage.worker] + usage.tasks * self._step if is_slow else 0
         self._slow_tasks[usage.worker] = tasks
         cpu = usage.cpu / usage.busy
-        usual_cpu = sum(each.cpu for each in others) / sum(each.busy for each in others)
-        if tasks < _SLOW_TASKS and not (usual_cpu > _STARVED and cpu < _STARVED * usual_cpu):
+        usual_cpu = sum(each.usage.cpu for each in others) / sum(each.usage.busy for each in others)
+        is_starved = usual_cpu > _STARVED and cpu < _STARVED * usual_cpu
+        if pace <= mean + 2 * deviation or not (is_starved or tasks >= _SLOW_TASKS):
             return None
         return (
-            f"{usage.pace:.2g} s a task against the others' {mean:.2g} ± {deviation:.1g}, "
+            f"{pace:.2g} s a task against the others' {mean:.2g} ± {deviation:.1g}, "
             f"on {cpu:.0%} of a core against {usual_cpu:.0%}"
         )

@@ -31,7 +31,7 @@ from tasktracker.messages import Hello
 from tasktracker.shipping import ByPickle
 from tasktracker.worker import Surroundings, TaskTracker
 
-_TICK = 0.1
+_TICK = 0.25
 _PULSE_SECONDS = 0.5
 _BUSY_SECONDS = 0.015  # of CPU between pulses. Threads that wait for a held GIL use less
 _GRACE = 0.1  # for a user's function to return by itself once it is not wanted

@@ -13,7 +13,7 @@ from hop.sources.streams import is_compressed
 from hop.streams.journal import LONGEST_LINE, Journal, LineCutter
 from spill.errors import HopError
 
-_POLL_SECONDS, _SCAN_SECONDS = 0.025, 0.25
+_QUICKEST_POLL, _SLOWEST_POLL, _SCAN_SECONDS = 0.01, 0.08, 0.25
 _LINGER_SECONDS = 5.0  # for a writer that still has a rotated file open
 _MARK_BYTES = 256
 _MOST_FILES = 512
@@ -106,10 +106,9 @@ class Followed:
         for tail in self._tails.values() if saved is None and not self.from_beginning else ():
             tail.skip_to_end()
         journal.put(b"", positions=self._positions())
-        journal.flush()
 
     def run(self, journal: Journal) -> None:
-        next_scan = 0.0
+        next_scan, pause = 0.0, _QUICKEST_POLL
         while not journal.stopped.is_set():
             if time.monotonic() >= next_scan:
                 self._retire(self._scan(), journal)
@@ -121,8 +120,9 @@ class Followed:
                         t.is_behind for t in self._tails.values()
                     )
                     journal.put(text, header, self._positions(), too_long, is_uneven)
+                    pause = _QUICKEST_POLL
             if not any(tail.is_behind for tail in self._tails.values()):
-                journal.stopped.wait(_POLL_SECONDS)
+                journal.stopped.wait(pause := min(1.05 * pause, _SLOWEST_POLL))
 
     def _scan(self) -> set[str]:
         """Open the files that are new, and give the inodes of all that the pattern names."""

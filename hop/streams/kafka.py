@@ -57,7 +57,6 @@ class Consumer:
             stack.callback(self._client.close)
             self._assign(at_end=not (self._offsets or self.from_beginning))
         journal.put(b"", positions={"offsets": dict(self._offsets)})
-        journal.flush()
 
     def run(self, journal: Journal) -> None:
         next_look = time.monotonic() + _PATIENCE

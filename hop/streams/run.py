@@ -37,7 +37,7 @@ from jobtracker.tickets import Eviction
 from spill.errors import HopError
 
 Deliveries = Generator[Delivery, None, None]
-_LONGEST_TICK = 0.5
+_LONGEST_TICK, _LONGEST_PAUSE = 1.0, 0.25
 _EFFORT = 0.5
 """Snapshots may take this share of a reducer's time."""
 
@@ -72,6 +72,7 @@ class StreamRun:
         )
         with contextlib.ExitStack() as stack:
             (source := self.stream.source()).open(journal, stack)
+            journal.flush()  # which fixes where the source starts, and gives a first snapshot
             for work in (journal.run, lambda: source.run(journal)):
                 stack.callback(_in_thread(work, journal).join)
             stack.callback(journal.stop)
@@ -139,9 +140,7 @@ class StreamRun:
         )
         seen, due, is_over = saver.manifest.chunks, self.clock.elapsed, False
         while not is_over:
-            is_late = self._wait(
-                min(self.period, max(0.005, due - self.clock.elapsed), 0.1), running
-            )
+            is_late = self._wait(self._pause(due), running)
             scaler.adjust()
             is_done = journal.ended and ticket.progress.units == journal.chunks
             if not (
@@ -181,6 +180,13 @@ class StreamRun:
         )
         self.saver.save(Manifest(done, positions, states, dict(snapshot.counters)), closed)
         self._journal.forget(done)
+
+    def _pause(self, due: float) -> float:
+        """Until the next cut, or a fraction of the period while there is nothing new for one."""
+        if self._journal.ended:
+            return 0.005
+        left = min(due, self.deadline) - self.clock.elapsed
+        return min(left if left > 0 else self.period / 5, _LONGEST_PAUSE)
 
     def _wait(self, seconds: float, running: Running | None = None) -> bool:
         """Raises what has gone wrong meanwhile. True once the deadline has passed."""

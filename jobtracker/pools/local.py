@@ -167,6 +167,7 @@ def _environment(spare_bytes: int) -> dict[str, str]:
         "MALLOC_MMAP_THRESHOLD_": str(min(spare_bytes // 4, 32 << 20)),
         "MALLOC_TRIM_THRESHOLD_": str(spare_bytes),
         "NUMPY_MADVISE_HUGEPAGE": "0",
+        "POLARS_ROW_GROUP_PREFETCH_SIZE": "2",
         "_RJEM_MALLOC_CONF": f"dirty_decay_ms:{decay_ms},{_ONE_ARENA}",
     }
     path = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
