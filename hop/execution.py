@@ -9,11 +9,13 @@ from pathlib import Path
 from hop.binding import Binder
 from hop.chain import Yielding
 from hop.checkpoint import open_checkpoint
+from hop.clock import Clock
 from hop.engine import Engine
 from hop.operations import Operation
 from hop.publish import check_apart
 from hop.recipe import Recipe
-from hop.run import EAGER, Clock, Request, Run
+from hop.request import EAGER, Request
+from hop.run import Run
 from hop.session import resolve
 from hop.settings import Options
 from hop.snapshot import Snapshot

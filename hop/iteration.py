@@ -10,7 +10,6 @@ import polars as pl
 
 from hop.binding import Binder
 from hop.chain import Place, Yielding
-from hop.checkpoint import Memo
 from hop.engine import Job
 from hop.errors import USER_FAULTS, FunctionError, brief
 from hop.estimate.sampling import Sampling
@@ -42,31 +41,33 @@ class Loop:
         if iterate.key:
             state = yield from _keyed(runner, Flow.of(state), iterate, state.schema)
         changes, invariants = state, _Invariants()
-        first_label, settings = next(runner.labels), (runner.memo, runner.broadcasts, runner.known)
+        first_label = next(runner.labels)
         for number in itertools.count(1):
             state.is_lasting = changes.is_lasting = True
             if state.schema is None or changes.rows == 0:
                 break
-            runner.labels = itertools.count(first_label)
-            runner.memo, runner.broadcasts, runner.known = Memo(), False, {}
-            given = [Recipe(state), Recipe(changes)] if iterate.key else [Recipe(state)]
-            if not isinstance(recipe := _call(runner, "step", iterate.step, *given), Recipe):
-                raise HopError(f"iterate's step must return a plan, not {brief(recipe)}")
-            recipe = invariants.cached(recipe)
-            flow = yield from runner.flow(push_down(self.binder.bind(recipe)))
-            previous = state
-            if iterate.key:
-                changes = yield from _keyed(runner, flow, iterate, state.schema)
-                state = yield from _updated(runner, state, changes)
-            else:
-                state, _table = yield from runner.settle(flow, place)
-            runner.memo, runner.broadcasts, runner.known = settings
+            previous, given = state, [state, changes] if iterate.key else [state]
+            recipe = invariants.cached(_next_round(runner, iterate, given))
+            with runner.in_round(place, first_label) as branch:
+                flow = yield from runner.flow(push_down(self.binder.bind(recipe)), branch)
+                if iterate.key:
+                    changes = yield from _keyed(runner, flow, iterate, state.schema)
+                    state = yield from _updated(runner, state, changes)
+                else:
+                    state, _table = yield from runner.settle(flow, branch)
             runner.accounts.counters[ROUNDS] += 1
             runner.known[place] = Flow.of(state)
             if number == iterate.rounds or _has_converged(runner, iterate, previous, state):
                 break
             yield from self.after_round(number / (iterate.rounds or number + 10))
         return state
+
+
+def _next_round(runner: Runner, iterate: Iterate, states: list[Held]) -> Recipe:
+    recipe = _call(runner, "step", iterate.step, *map(Recipe, states))
+    if not isinstance(recipe, Recipe):
+        raise HopError(f"iterate's step must return a plan, not {brief(recipe)}")
+    return recipe
 
 
 def _has_converged(runner: Runner, iterate: Iterate, previous: Held, state: Held) -> bool:

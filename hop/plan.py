@@ -28,7 +28,7 @@ from hop.publish import Destination
 from hop.pushdown import push_down
 from hop.python_steps import FlatMap, Map, MapBatches
 from hop.recipe import Cache, How, Iterate, Join, Recipe, Union
-from hop.run import Request
+from hop.request import Request
 from hop.session import current_tracker, resolve
 from hop.settings import Options
 from hop.snapshot import Snapshot, bar_columns

@@ -1,11 +1,8 @@
 """One go at a plan: its earlier jobs, with previews, and then its last, with snapshots."""
 
 import contextlib
-import math
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -13,6 +10,7 @@ from hop.answers import Answers
 from hop.binding import Binder, Joining, Node, Uniting
 from hop.chain import Yielding
 from hop.checkpoint import Memo
+from hop.clock import Clock, Pace
 from hop.columns import hide_objects
 from hop.engine import Answer, Engine, Updates
 from hop.flow import Flow
@@ -20,69 +18,23 @@ from hop.iteration import Loop
 from hop.output import Output, Sink, ToClient, check_fits
 from hop.planner import Planner
 from hop.previews import NoPreview, Preview
-from hop.publish import Destination, Draft, ToParts
+from hop.publish import Draft, ToParts
 from hop.pushdown import push_down
 from hop.recipe import Iterate, Recipe
+from hop.request import EAGER, Request
 from hop.runner import Runner
 from hop.screening import Screening
 from hop.snapshot import Snapshot
 from hop.sources.held import NO_SAMPLE
 from hop.stages import Stage, blank_table, last_stage, schema_after
 from hop.steps import Steps
-from hop.stopping import Budget, Deadline, Until
-from hop.watchdog import ALERTS
-from jobtracker.cuts import ALLOWANCE
-from jobtracker.events import Cadence, Progress
+from hop.stopping import Budget, Deadline
+from jobtracker.events import Progress
 from spill.blocks import weigh
 from spill.errors import HopError
 
-if TYPE_CHECKING:
-    from hop.streams.sinks import Target
-
-EAGER = Cadence(seconds=0.04, effort=0.25)
-"""For a run that wants to stop as soon as it can."""
-_ALMOST_DONE = 0.999
 _READING, _READING_BEFORE_A_LOOP = 0.95, 0.1
 """The share of a chain's progress that is put down to reading its inputs."""
-
-
-@dataclass(frozen=True)
-class Request:
-    """What the caller wants of a run."""
-
-    cadence: Cadence | None = None
-    until: Until | None = None
-    destination: Destination | None = None
-    preview_rows: int | None = None
-    """Snapshots before the last need no more rows than this."""
-    target: "Target | None" = None
-    """Where a stream's results go."""
-
-
-@dataclass
-class Clock:
-    """Time, and the progress shown, which never goes back."""
-
-    began: float
-    progress: float = 0.0
-    snapshot_progress: float = 0.0
-    alerts: int = 0
-
-    @property
-    def elapsed(self) -> float:
-        return time.monotonic() - self.began
-
-    def advance(self, share: float) -> Progress:
-        self.progress = max(self.progress, min(share, _ALMOST_DONE))
-        return Progress(self.progress)
-
-    def shown(self, snapshot: Snapshot) -> list[Snapshot]:
-        """After a restart, nothing is shown until the run is back where it was."""
-        alerts = snapshot.counters.get(ALERTS, 0)
-        if (snapshot.progress, alerts) <= (self.snapshot_progress, self.alerts):
-            return []
-        self.snapshot_progress, self.alerts = snapshot.progress, alerts
-        return [snapshot]
 
 
 class _Stopped(Exception):
@@ -106,7 +58,7 @@ class Run:
         returns_table = request.destination is None or bool(request.until)
         self._start, self._stage = last_stage(node.operations, returns_table)
         self._blank = blank_table(self._stage.operations, node.schema)
-        self._pace = _Pace(request.cadence, self.clock)
+        self._pace = Pace(request.cadence, self.clock)
         self._input_bytes = max(1, sum(each.dataset.size for each in _nodes(node)))
         has_loop = any(isinstance(op, Iterate) for each in _nodes(node) for op in each.operations)
         self._reading_share = _READING_BEFORE_A_LOOP if has_loop else _READING
@@ -250,31 +202,6 @@ class Run:
                 raise _Stopped(snapshot)
             return self.clock.shown(snapshot)
         return []
-
-
-class _Pace:
-    """When a preview is due. They keep to the cadence's share of the time, as cuts do."""
-
-    def __init__(self, cadence: Cadence | None, clock: Clock) -> None:
-        self._cadence, self._clock = cadence, clock
-        self._due = self._mark = 0.0
-        self._affordable = -ALLOWANCE / cadence.effort if cadence else 0.0
-
-    def is_due(self, share: float, is_urgent: bool) -> bool:
-        if not self._cadence or share <= self._clock.snapshot_progress:
-            return False
-        if self._cadence.share:
-            return share >= max(self._mark, self._cadence.share)
-        return is_urgent or self._clock.elapsed >= self._due
-
-    @contextlib.contextmanager
-    def timing(self, share: float) -> Iterator[None]:
-        cadence, began = self._cadence, self._clock.elapsed
-        assert cadence
-        yield
-        self._affordable += (self._clock.elapsed - began) / cadence.effort
-        self._due = max(began + (cadence.seconds or 0), self._affordable)
-        self._mark = (math.floor(share / cadence.share) + 1) * cadence.share if cadence.share else 0
 
 
 def _nodes(node: Node) -> Iterator[Node]:

@@ -1,7 +1,8 @@
 """A chain whose jobs run."""
 
+import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from weakref import WeakSet
 
@@ -70,6 +71,15 @@ class Runner(Chain):
     def close(self) -> None:
         for ticket in list(self._tickets):
             ticket.close()
+
+    @contextlib.contextmanager
+    def in_round(self, loop: Place, first_label: int) -> Iterator[Place]:
+        """A round's jobs are numbered as the last round's were, are not saved, and are let go."""
+        outside, branch = (self.memo, self.broadcasts), (*loop, 0)
+        self.memo, self.broadcasts, self.labels = Memo(), False, itertools.count(first_label)
+        yield branch
+        self.memo, self.broadcasts = outside
+        self.known = {at: flow for at, flow in self.known.items() if at[: len(branch)] != branch}
 
     def hold(
         self, flow: Flow, shuffle: Aggregation | MapReduce | Sort, place: Place

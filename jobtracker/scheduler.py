@@ -43,6 +43,7 @@ from tasktracker.messages import (
 )
 
 MAPPER = "mapper"
+_RETIRED = "was no longer needed"
 QUEUE_DEPTH = 2
 """A worker holds its next attempt already, so it never waits for the JobTracker."""
 MOST_STILLBORN = 10
@@ -154,7 +155,7 @@ class Scheduler:
 
     def _lose(self, worker: Worker, lost: Lost) -> Iterator[Command]:
         self.roster.remove(worker.name)
-        if worker.retiring and worker.condemned:
+        if worker.condemned == _RETIRED:
             return
         self._stillborn += worker.hello is None
         if self._stillborn > MOST_STILLBORN + self._expected_mappers + self._expected_reducers:
@@ -192,7 +193,7 @@ class Scheduler:
             worker.retiring = True
         for worker in (each for each in mappers if each.retiring and not each.condemned):
             if not any(epoch.tasks.has_work_on(worker.name) for epoch in self._epochs.values()):
-                worker.condemned = "was no longer needed"
+                worker.condemned = _RETIRED
                 yield Kill(worker.name)
 
     def _is_sealed(self, job: Job) -> bool:

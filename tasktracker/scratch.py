@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import os
 import shutil
 import tempfile
@@ -24,10 +25,14 @@ class Scratch:
             remove_if_abandoned(folder)
         with writing_scratch(root):
             self.path, self._lock = _make_locked_folder(root)
-        self.sockets = self.path
-        if len(bytes(self.path)) > _MAX_SOCKET_FOLDER:
-            self.sockets = self.adopt(Path("/tmp", f"hop-sockets-{uuid.uuid4().hex}"))
-            self.sockets.mkdir(mode=0o700)
+
+    @functools.cached_property
+    def sockets(self) -> Path:
+        if len(bytes(self.path)) <= _MAX_SOCKET_FOLDER:
+            return self.path
+        folder = self.adopt(Path("/tmp", f"hop-sockets-{uuid.uuid4().hex}"))
+        folder.mkdir(mode=0o700)
+        return folder
 
     def adopt(self, folder: Path) -> Path:
         """Have a folder elsewhere removed with this one, if it is still there then."""

@@ -154,6 +154,16 @@ def test_rounds_each_give_a_snapshot():
     assert [e.rows()[0] for e in events if isinstance(e, hop.Snapshot)] == [(2,), (4,), (8,), (16,)]
 
 
+def test_no_snapshot_shows_the_inside_of_a_round(users):
+    table = slowly(users).group_by("line").agg(n=hop.count())
+
+    def step(rows):
+        return rows.select(line=pl.lit("user1")).join(table, "line").select(value=pl.lit(7))
+
+    plan = hop.from_items([1]).iterate(step, 2).select(pl.col("value") + 1)
+    assert {each.rows()[0] for each in plan.snapshots(0.01)} == {(8,)}
+
+
 def test_convergence(any_pool):
     def newton(rows):
         return rows.select("n", root=(pl.col("root") + pl.col("n") / pl.col("root")) / 2)

@@ -7,9 +7,14 @@ import signal
 import subprocess
 import sys
 
+import polars as pl
 import psutil
 import pytest
 from reference import count_words, eventually, read_parts, top, zipf_text
+from rich.console import Console
+
+import hop
+from hop.cli.tables import describe
 
 ENDLESS = """
 import pathlib, subprocess, time, hop
@@ -215,3 +220,13 @@ class TestNothingIsLeftBehind:
         before = self.litter(shell)
         shell.hop("words", stdin=b"a")
         assert set(self.litter(shell)) == set(before)
+
+
+def test_a_wide_table_keeps_its_keys_and_whole_numbers():
+    columns = {f"total_{n}": [10.0**12 + n] for n in range(9)}
+    snapshot = hop.Snapshot(pl.DataFrame({"city": ["Lima"]} | columns), 1.0, "exact", (), 0.0, {})
+    console = Console(width=80, record=True)
+    console.print(*describe(snapshot, 80))
+    text = console.export_text()
+    assert text.count("Lima") == 3
+    assert all(f"1,000,000,000,00{n}.00" in text for n in range(9))

@@ -1,4 +1,4 @@
-"""The commands and their options.
+"""The commands.
 
 Each opens its Session before it imports Polars, so that workers start while it does.
 """
@@ -7,83 +7,26 @@ import contextlib
 import functools
 import gc
 import importlib.util
-import operator
 import os
 import runpy
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import click
-from click import Choice, Option
+from click import Choice
 
 import hop
+from hop.cli.options import OUTPUT, SETTINGS, STOPPING, STREAMING, Following, stop_rule
 from hop.errors import FunctionError
 from hop.session import Session
-from hop.settings import Cluster, Mode, cores
+from hop.settings import cores
 from spill.errors import HopError
 
 if TYPE_CHECKING:
     from hop.cli.show import Presenter
 
-_OUTPUT = [
-    Option(
-        ["-o", "--output"],
-        metavar="DIR",
-        help="Write part files to a new folder. A stream takes an address too.",
-    ),
-    Option(["--overwrite"], is_flag=True, help="Replace the output if it exists."),
-    Option(
-        ["--format"],
-        type=Choice(["table", "csv", "jsonl", "text", "parquet", "snapshots"]),
-        help="By default a live table on a terminal and CSV otherwise, or text for sort.",
-    ),
-    Option(
-        ["--explain"], is_flag=True, help="Show the jobs, and run nothing. --format jsonl is JSON."
-    ),
-    Option(
-        ["--profile"], is_flag=True, help="Afterwards, show rows, bytes and time for each step."
-    ),
-    Option(["--every"], metavar="S|N%", help="Seconds or input between snapshots: 0.5."),
-]
-_STOPPING = [
-    Option(["--within"], type=float, metavar="0.01", help="Stop when every bar is this tight."),
-    Option(
-        ["--min-share"],
-        type=float,
-        metavar="0.05",
-        help="Smaller groups do not hold --within back.",
-    ),
-    Option(["--settled"], is_flag=True, help="Stop when the top k are told apart from the rest."),
-    Option(["--deadline"], type=float, metavar="S", help="Stop after this many seconds."),
-    Option(["--budget"], type=int, metavar="ROWS", help="Read at most this many rows."),
-]
-_SETTINGS = [
-    Option(["--seed"], type=int, help="Picks the order in which the input is sampled."),
-    Option(["--confidence"], type=float, help="How sure the error bars are. By default 0.95."),
-    Option(["--workers"], type=int, help="Map workers. By default one for each core."),
-    Option(["--max-workers"], type=int, help="Map workers that a stream's burst may bring."),
-    Option(["--monitor/--no-monitor"], default=None, help="By default it watches long jobs."),
-    Option(["--memory"], metavar="512MB", help="For all workers. By default a quarter of RAM."),
-    Option(["--checkpoint"], metavar="DIR", help="Save progress here, and resume from it."),
-    Option(["--retries"], type=int, help="Further tries of a task that fails. By default 3."),
-    Option(["--worker-timeout"], type=float, metavar="S", help="Silence that means hung: 10."),
-    Option(["--reducers"], type=int, help="Partitions of the shuffle."),
-    Option(["--mode"], type=Choice(get_args(Mode)), help="Blocking reduces only after all maps."),
-    Option(["--cluster"], type=Choice(get_args(Cluster)), help="Inline runs in this process."),
-]
-_STREAMING = [
-    Option(
-        ["-f", "--follow"], is_flag=True, help="Go on reading: a file, a pattern or an address."
-    ),
-    Option(["--start"], type=Choice(["beginning", "end"]), help="Where to follow from: beginning."),
-    Option(["--window"], metavar="10s", help="Give a result for each window of this length."),
-    Option(["--slide"], metavar="5s", help="Between the starts of windows."),
-    Option(["--time"], metavar="COLUMN", help="The events' own time, in place of their arrival."),
-    Option(["--lateness"], metavar="2s", help="How long a window waits past its end."),
-]
 _paths = click.argument("paths", nargs=-1, metavar="[PATH]...")
 _encoding = click.option("--encoding", help="The text's encoding, if it is not UTF-8.")
 
@@ -94,30 +37,8 @@ def app() -> None:
     """Pipelined MapReduce: an answer with error bars at once, and the exact one soon after."""
 
 
-@dataclass(frozen=True)
-class _Following:
-    follow: bool
-    start: Any
-    window: str | None
-    slide: str | None
-    time: str | None
-    lateness: str | None
-
-    def __post_init__(self) -> None:
-        if not self.window and (self.slide or self.time or self.lateness):
-            raise HopError("--slide, --time and --lateness go with --window")
-        if not self.follow and (self.window or self.start):
-            raise HopError("--window and --start go with --follow")
-
-    def read(self, uri: str, format: Any, **options: Any) -> "hop.Plan":
-        rows = hop.read_stream(uri, format, start=self.start or "beginning", **options)
-        if self.window:
-            return rows.window(self.window, self.slide, time=self.time, lateness=self.lateness or 0)
-        return rows
-
-
 def _streaming(command: click.Command) -> click.Command:
-    command.params += _STREAMING
+    command.params += STREAMING
     return command
 
 
@@ -128,10 +49,10 @@ def _job_command(function: Callable[..., None]) -> click.Command:
     def callback(**given: Any) -> None:
         output, stopping, settings = (
             {str(option.name): given.pop(str(option.name)) for option in options}
-            for options in (_OUTPUT, _STOPPING, _SETTINGS)
+            for options in (OUTPUT, STOPPING, SETTINGS)
         )
         if "follow" in given:
-            given["following"] = _Following(*(given.pop(str(each.name)) for each in _STREAMING))
+            given["following"] = Following(*(given.pop(str(each.name)) for each in STREAMING))
             if given["following"].follow and not settings["workers"]:
                 settings |= {"workers": 1, "max_workers": settings["max_workers"] or cores()}
         with Session(**settings):
@@ -139,10 +60,10 @@ def _job_command(function: Callable[..., None]) -> click.Command:
 
             gc.freeze()
             gc.enable()
-            function(Presenter(**output, until=_stop_rule(**stopping)), **given)
+            function(Presenter(**output, until=stop_rule(**stopping)), **given)
 
     command = app.command()(callback)
-    command.params += [*_OUTPUT, *_STOPPING, *_SETTINGS]
+    command.params += [*OUTPUT, *STOPPING, *SETTINGS]
     return command
 
 
@@ -159,7 +80,7 @@ def words(
     paths: Sequence[str],
     k: int,
     encoding: str | None,
-    following: _Following,
+    following: Following,
     **how: Any,
 ) -> None:
     """Show the commonest words.
@@ -206,7 +127,7 @@ def sort(presenter: "Presenter", paths: Sequence[str], reverse: bool, encoding: 
 @click.option("--type", "types", multiple=True, metavar="NAME=TYPE", help="A column's SQL type.")
 @click.option("--on-error", type=Choice(["raise", "skip"]), help="What to do with a bad row.")
 def sql(
-    presenter: "Presenter", query: str, types: Sequence[str], following: _Following, **options: Any
+    presenter: "Presenter", query: str, types: Sequence[str], following: Following, **options: Any
 ) -> None:
     """Run a SELECT on CSV, JSON-lines or Parquet files.
 
@@ -257,24 +178,6 @@ def endpoints(tag: str | None) -> None:
         print(found[tag]["address"])
     else:
         raise HopError(f"no running job has the tag {tag!r}")
-
-
-def _stop_rule(
-    within: float | None,
-    min_share: float | None,
-    settled: bool,
-    deadline: float | None,
-    budget: int | None,
-) -> "hop.Until | None":
-    if min_share is not None and within is None:
-        raise HopError("--min-share goes with --within")
-    rules = [
-        *([] if within is None else [hop.within(within, min_share=min_share or 0)]),
-        *([hop.settled()] if settled else []),
-        *([] if deadline is None else [hop.deadline(deadline)]),
-        *([] if budget is None else [hop.budget(budget)]),
-    ]
-    return functools.reduce(operator.or_, rules) if rules else None
 
 
 def _inputs(paths: Sequence[str]) -> Sequence[str]:

@@ -12,7 +12,7 @@ from hop.cli.wording import caveats
 from hop.execution import Events
 from hop.formats import FORMATS, snapshot_json
 from hop.plan import Plan, last_snapshot, only_snapshots, parse_cadence
-from hop.run import Request
+from hop.request import Request
 from hop.snapshot import Snapshot
 from hop.stopping import Until
 from spill.errors import HopError

@@ -11,10 +11,11 @@ import polars as pl
 
 from hop.chain import Yielding
 from hop.checkpoint import open_checkpoint
+from hop.clock import Clock
 from hop.engine import Engine
 from hop.publish import check_apart
 from hop.recipe import Recipe
-from hop.run import Clock, Request
+from hop.request import Request
 from hop.session import current_tracker, resolve
 from hop.settings import Options, cores
 from hop.snapshot import Snapshot

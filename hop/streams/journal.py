@@ -121,10 +121,14 @@ class Journal:
         while not (self.stopped.is_set() or self.ended):
             with self._changed:
                 self._changed.wait_for(lambda: self._texts or self.stopped.is_set(), self._tick)
-            began = time.monotonic()
-            while not (self._has_credit(time.monotonic() - began) or self.stopped.wait(0.002)):
-                pass
-            self.flush()
+            self.flush_in_turn(_LINGER_SECONDS)
+
+    def flush_in_turn(self, linger: float = 0) -> None:
+        """Once the workers have room. A small chunk waits at least `linger` for more."""
+        ripe = time.monotonic() + linger
+        while not (self._has_credit(time.monotonic() >= ripe) or self.stopped.wait(0.002)):
+            pass
+        self.flush()
 
     def stop(self) -> None:
         self.stopped.set()
@@ -138,13 +142,13 @@ class Journal:
                 del self._sizes[number]
                 (self._folder / f"{number}.chunk").unlink()
 
-    def _has_credit(self, waited: float) -> bool:
+    def _has_credit(self, is_ripe: bool) -> bool:
         with self._changed:
             if sum(self._sizes.values()) > _MOST_UNSAVED:
                 return False
         if self._size >= CHUNK_BYTES:
             return self.backlog() < self.credit
-        return not self._size or (waited >= _LINGER_SECONDS and self.backlog() < self.credit // 2)
+        return not self._size or (is_ripe and self.backlog() < self.credit // 2)
 
 
 class LineCutter:

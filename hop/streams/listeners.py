@@ -76,7 +76,7 @@ class Listener:
                     self.send_error(413, f"Send a Content-Length of at most {LARGEST_POST}")
                 elif len(body := self.rfile.read(int(length))) == int(length):
                     LineCutter(has_header).pour(io.BytesIO(body).read, journal)
-                    journal.flush()
+                    journal.flush_in_turn()
                     self.send_response(503 if journal.stopped.is_set() else 204)
                     self.send_header("Content-Length", "0")
                     self.end_headers()

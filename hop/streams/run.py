@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -15,11 +14,11 @@ from hop.answers import Accounts, Answers
 from hop.binding import Binder
 from hop.chain import Yielding, drained
 from hop.checkpoint import Memo
+from hop.clock import Clock
 from hop.engine import Answer, Engine, Running
 from hop.iteration import Loop
 from hop.pushdown import push_down
 from hop.recipe import Recipe
-from hop.run import Clock
 from hop.snapshot import Snapshot
 from hop.sources.dataset import Dataset, Replan
 from hop.stages import blank_table
@@ -96,10 +95,8 @@ class StreamRun:
         return self.stream.dataset(kept.item(), self.scratch)
 
     def _until_done(self, recipe: Recipe) -> Deliveries:
-        binder, strikes = (
-            Binder(self.scratch, self.engine.tracker),
-            Strikes(self.engine.settings.retries),
-        )
+        binder = Binder(self.scratch, self.engine.tracker)
+        strikes = Strikes(self.engine.settings.retries)
         while True:
             began = self.saver.manifest.chunks
             try:
@@ -135,49 +132,38 @@ class StreamRun:
 
     def _cuts(self, running: Running, tables: Tables, scaler: Scaler) -> Deliveries:
         saver, journal, ticket = self.saver, self._journal, running.ticket
-        answers = Answers(
-            tables.stage, tables.blank, None, Accounts(Counter(saver.manifest.counters))
-        )
+        earlier = Accounts(Counter(saver.manifest.counters))
+        answers = Answers(tables.stage, tables.blank, None, earlier)
         seen, due, is_over = saver.manifest.chunks, self.clock.elapsed, False
         while not is_over:
             is_late = self._wait(self._pause(due), running)
             scaler.adjust()
             is_done = journal.ended and ticket.progress.units == journal.chunks
-            if not (
-                is_late or is_done or (self.clock.elapsed >= due and ticket.progress.units > seen)
-            ):
+            is_over, began = is_late or is_done, self.clock.elapsed
+            if not (is_over or (began >= due and ticket.progress.units > seen)):
                 continue
-            began = self.clock.elapsed
-            ticket.tracker.tell(Ask(ticket.number))
-            while isinstance(answer := running.poll(), Progress):
-                pass
-            seen, is_over = answer.cut.units, is_late or is_done
-            snapshot = answers.stamped(
-                answer, tables.blank, "exact" if is_done else "so_far", self.clock.elapsed
-            )
+            answer = _cut(running)
+            seen = answer.cut.units
+            due = began + max(self.period, (self.clock.elapsed - began) / _EFFORT)
+            snapshot = answers.stamped(answer, tables.blank, "so_far", self.clock.elapsed)
+            if is_done:
+                ending = replace(snapshot, kind="exact", progress=1.0)
+            else:
+                ending = replace(snapshot, stop_reason="deadline" if is_late else None)
+            if saver.pending is not None:  # from before a restart
+                yield tables.delivery(snapshot, saver.pending, None, saver.manifest.chunks)
             closed, still_open = tables.of(answer)
-            restored = saver.pending
-            if restored is not None:
-                yield tables.delivery(snapshot, restored, None, saver.manifest.chunks)
             if all(states := [each.state for each in answer.results]):
                 self._save(answer, states, snapshot, closed)
-            ending: dict[str, Any] = {
-                "progress": float(is_done),
-                "stop_reason": "deadline" if is_late and not is_done else None,
-            }
-            due = began + max(self.period, (self.clock.elapsed - began) / _EFFORT)
-            yield tables.delivery(replace(snapshot, **ending), closed, still_open, seen)
+            yield tables.delivery(ending, closed, still_open, seen)
             saver.handed_on()
 
     def _save(
         self, answer: Answer, states: list[str], snapshot: Snapshot, closed: pl.DataFrame | None
     ) -> None:
-        done, last = answer.cut.units, self.saver.manifest
-        positions = (
-            read_chunk(self.saver.folder, done - 1)[0].positions
-            if done > last.chunks
-            else last.positions
-        )
+        done, positions = answer.cut.units, self.saver.manifest.positions
+        if done > self.saver.manifest.chunks:
+            positions = read_chunk(self.saver.folder, done - 1)[0].positions
         self.saver.save(Manifest(done, positions, states, dict(snapshot.counters)), closed)
         self._journal.forget(done)
 
@@ -202,6 +188,13 @@ class StreamRun:
         if self._journal.ended:
             return Snapshot(pl.DataFrame(), 1.0, "exact", (), self.clock.elapsed, {})
         return Snapshot(pl.DataFrame(), 0.0, "so_far", (), self.clock.elapsed, {}, (), "deadline")
+
+
+def _cut(running: Running) -> Answer:
+    running.ticket.tracker.tell(Ask(running.ticket.number))
+    while isinstance(answer := running.poll(), Progress):
+        pass
+    return answer
 
 
 def _in_thread(work: Callable[[], None], journal: Journal) -> threading.Thread:

@@ -1,0 +1,141 @@
+"""A snapshot as tables that fit a terminal. Users' text is never taken for markup."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from hop.cli.terminal import printable
+from hop.formats import dicts, to_text
+from hop.snapshot import Snapshot, bar_columns
+
+MOST_ROWS = 1000
+_CHART_WIDTH = 24
+_LONGEST_CELL = 300
+_LEAST_TEXT_WIDTH = 20
+_GAP, _HEADER_LINES = 3, 2
+
+
+@dataclass
+class _Column:
+    header: str
+    cells: list[Text]
+    layout: dict[str, Any] = field(default_factory=lambda: {"justify": "right", "no_wrap": True})
+
+    @property
+    def least_width(self) -> int:
+        """Text may wrap, but a number is never cut."""
+        width = max([len(self.header), *(cell.cell_len for cell in self.cells)])
+        return _GAP + (width if self.layout.get("no_wrap") else min(width, _LEAST_TEXT_WIDTH))
+
+
+def describe(snapshot: Snapshot, width: int, height: int | None = None) -> Iterator[RenderableType]:
+    """Its rows, in at most so many lines, and then its notes and counters."""
+    shown = min(height or MOST_ROWS, MOST_ROWS)
+    parts = _parts(snapshot, shown, width)
+    if height and len(parts) > 1:
+        shown = max(1, height // len(parts) - _HEADER_LINES)
+        parts = _parts(snapshot, shown, width)
+    yield from map(_table, parts)
+    if (hidden := snapshot.table.height - shown) > 0:
+        yield Text("…" if height else f"{hidden:,} more rows: use -o or --format csv", "dim")
+    counters = [f"{k}: {v:,}" for k, v in snapshot.counters.items() if not k.startswith("hop.")]
+    for note in filter(None, (*snapshot.notes, ", ".join(counters))):
+        yield Text(printable(note), "dim")
+
+
+def _parts(snapshot: Snapshot, most_rows: int, width: int) -> list[list[_Column]]:
+    """What is too wide for one table goes on in another, after the same leading keys."""
+    rows = dicts(snapshot.table.head(most_rows))
+    groups = [_columns_of(snapshot, name, rows) for name in snapshot.values.columns]
+    keys: list[_Column] = []
+    while len(groups) > 1 and "justify" not in groups[0][0].layout:
+        if _width([*keys, *groups[0]]) > width // 2:
+            break
+        keys += groups.pop(0)
+    parts = [list(keys)]
+    for group in groups:
+        if len(parts[-1]) > len(keys) and _width([*parts[-1], *group]) > width + _GAP:
+            parts.append(list(keys))
+        parts[-1] += group
+    has_room = len(parts) == 1 and _width(parts[0]) + _CHART_WIDTH <= width
+    if has_room and len(snapshot.estimable) == 1 and len(rows) > 1:
+        chart = _chart(rows, *snapshot.estimable)
+        parts[0] += [_Column("", chart, {"no_wrap": True})] if chart else []
+    return parts
+
+
+def _width(columns: list[_Column]) -> int:
+    return sum(column.least_width for column in columns)
+
+
+def _columns_of(snapshot: Snapshot, name: str, rows: list[dict[str, Any]]) -> list[_Column]:
+    dtype, values = snapshot.table.schema[name], [row[name] for row in rows]
+    if name not in snapshot.estimable and dtype.is_integer():  # a year needs no comma
+        values = [value if value is None else str(value) for value in values]
+    columns = [_Column(name, list(map(_cell, values)))]
+    if not dtype.is_numeric():
+        columns[0].layout = {"overflow": "fold" if snapshot.kind == "exact" else "ellipsis"}
+    if name in snapshot.estimable and snapshot.kind == "estimate":
+        header, bar = (
+            ("likely between", _interval) if len(snapshot.estimable) == 1 else ("±", _margin)
+        )
+        columns.append(_Column(header, [bar(row, name) for row in rows]))
+    return columns
+
+
+def _table(columns: list[_Column]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column in columns:
+        table.add_column(Text(printable(column.header)), **column.layout)
+    for line in zip(*(column.cells for column in columns), strict=True):
+        table.add_row(*line)
+    return table
+
+
+def _cell(value: object) -> Text:
+    if value is None:
+        return Text("null", "dim")
+    text = _number(value) if isinstance(value, float) or type(value) is int else str(to_text(value))
+    return Text(printable(text[:_LONGEST_CELL]) + "…" * (len(text) > _LONGEST_CELL))
+
+
+def _number(value: float) -> str:
+    if not isinstance(value, float):
+        return f"{value:,}"
+    return f"{value:,.2f}" if 1e4 <= abs(value) < 1e15 else f"{value:,.6g}"
+
+
+def _interval(row: dict[str, Any], name: str) -> Text:
+    low, high = (row[bar] for bar in bar_columns(name))
+    return Text("no bar yet" if low is None else f"{_number(low)} to {_number(high)}", "dim")
+
+
+def _margin(row: dict[str, Any], name: str) -> Text:
+    value, low, high = (row[each] for each in (name, *bar_columns(name)))
+    if low is None:
+        return Text("?", "dim")
+    margin = float(max(high - value, value - low))
+    return Text(
+        f"{100 * margin / abs(float(value)):.2g}%" if abs(value) > margin else f"{margin:.2g}",
+        "dim",
+    )
+
+
+def _chart(rows: list[dict[str, Any]], name: str) -> list[Text] | None:
+    """Solid up to each low end, and shaded from there to the high. Only for amounts."""
+    ends = [
+        [float(row[name] or 0 if row[bar] is None else row[bar]) for bar in bar_columns(name)]
+        for row in rows
+    ]
+    if not all(0 <= high < math.inf for _low, high in ends) or not (
+        top := max(high for _low, high in ends)
+    ):
+        return None
+    widths = ([math.ceil(max(0, end) / top * _CHART_WIDTH) for end in pair] for pair in ends)
+    return [Text("█" * low + "░" * (high - low), "cyan") for low, high in widths]
