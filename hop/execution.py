@@ -1,7 +1,6 @@
 """Running a plan: open its inputs, run its jobs, and start again if need be."""
 
 import contextlib
-import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -48,12 +47,7 @@ def execute(recipe: Recipe, request: Request, options: Options) -> Events:
     def events() -> Events:
         clock = Clock(time.monotonic())
         with tracking as tracker, contextlib.ExitStack() as stack:
-            folder = stack.enter_context(
-                tempfile.TemporaryDirectory(
-                    dir=tracker.pool.scratch.path, ignore_cleanup_errors=True
-                )
-            )
-            binder = Binder(Path(folder), tracker)
+            binder = Binder(stack.enter_context(tracker.pool.scratch.subfolder()), tracker)
             if checkpoint:
                 binder.bind(recipe)
             plan = [recipe.input, *recipe.operations]

@@ -7,6 +7,7 @@ import os
 import shutil
 import tempfile
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 from spill.errors import writing_scratch
@@ -33,6 +34,11 @@ class Scratch:
         folder = self.adopt(Path("/tmp", f"hop-sockets-{uuid.uuid4().hex}"))
         folder.mkdir(mode=0o700)
         return folder
+
+    @contextlib.contextmanager
+    def subfolder(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(dir=self.path, ignore_cleanup_errors=True) as name:
+            yield Path(name)
 
     def adopt(self, folder: Path) -> Path:
         """Have a folder elsewhere removed with this one, if it is still there then."""

@@ -20,6 +20,8 @@ import pytest
 import hop
 from hop.streams.endpoints import Address, endpoints
 from hop.streams.journal import LONGEST_LINE
+from hop.streams.watermark import Watermark
+from hop.streams.window import SECOND, Window
 
 EPOCH = dt.datetime(1970, 1, 1)
 
@@ -147,6 +149,15 @@ def test_silence_closes_windows_and_shows_as_zero(watch, save):
     watcher = watch(plan)
     watcher.until(lambda _: len(watcher.closed) == 3)
     assert watcher.closed == [(0, "a", 1), (0.2, "a", 0), (0.4, "a", 0)]
+
+
+@pytest.mark.parametrize(("gap", "is_restart"), [(3600, False), (1.4, True)])
+def test_time_away_is_not_silence(gap, is_restart):
+    window, mark = Window(10 * SECOND, 10 * SECOND, pl.col("at"), 0, 0), Watermark()
+    mark.observe(window, 0, [9 * SECOND] * 3, [9 * SECOND], holds=False)
+    mark.observe(window, SECOND, [], [], holds=False)
+    mark.observe(window, int((1 + gap) * SECOND), [], [], holds=is_restart)
+    assert mark.value == 9 * SECOND
 
 
 def test_windows_by_arrival_raise_an_alert_on_silence(watch, save):

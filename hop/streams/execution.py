@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -46,42 +45,27 @@ def execute_stream(
 
     def events() -> Yielding[None]:
         clock, closed = Clock(time.monotonic()), list[pl.DataFrame]()
-        with tracking as tracker, contextlib.ExitStack() as stack:
-            scratch = Path(
-                stack.enter_context(
-                    tempfile.TemporaryDirectory(
-                        dir=tracker.pool.scratch.path, ignore_cleanup_errors=True
-                    )
-                )
-            )
-            memo = stack.enter_context(
-                open_checkpoint(checkpoint, [stream, *recipe.operations], [])
-            )
+        with (
+            tracking as tracker,
+            tracker.pool.scratch.subfolder() as scratch,
+            open_checkpoint(checkpoint, [stream, *recipe.operations], []) as memo,
+        ):
             saver = Saver((memo.folder or scratch) / "stream", is_durable=bool(checkpoint))
-            sink = request.target and stack.enter_context(
-                request.target.open(resumes=saver.manifest.chunks > 0)
-            )
-            run = StreamRun(
-                Engine(tracker, settings),
-                recipe,
-                stream,
-                saver,
-                memo,
-                scratch,
-                clock,
-                period,
-                deadline,
-            )
-            for delivery in stack.enter_context(contextlib.closing(run.deliveries())):
-                if sink:
-                    sink(delivery)
-                last = (
-                    delivery.snapshot
-                    if request.cadence or sink
-                    else _with_earlier(closed, delivery)
-                )
-                if last.kind != "exact" and not last.stop_reason:
-                    yield last
+            target, resumes = request.target, saver.manifest.chunks > 0
+            engine, timing = Engine(tracker, settings), (clock, period, deadline)
+            run = StreamRun(engine, recipe, stream, saver, memo, scratch, *timing)
+            with (
+                target.open(resumes) if target else contextlib.nullcontext() as sink,
+                contextlib.closing(run.deliveries()) as deliveries,
+            ):
+                for delivery in deliveries:
+                    last = delivery.snapshot
+                    if sink:
+                        sink(delivery)
+                    elif not request.cadence:
+                        last = _with_earlier(closed, delivery)
+                    if last.kind != "exact" and not last.stop_reason:
+                        yield last
         yield last
 
     return events()

@@ -5,7 +5,7 @@ import json
 import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -93,7 +93,7 @@ class Journal:
             self.positions = self.positions if positions is None else dict(positions)
             self._changed.notify()
 
-    def flush(self, is_last: bool = False) -> None:
+    def flush(self, is_first: bool = False, is_last: bool = False) -> None:
         """Make a chunk of what has been put."""
         with self._changed:
             if self.ended or self.stopped.is_set():
@@ -104,8 +104,9 @@ class Journal:
                 self.positions,
                 is_last,
             )
+            written = replace(label, catching_up=label.catching_up or is_first)
             with writing(self._folder), open(self._folder / f"{self.chunks}.chunk", "wb") as file:
-                write_record(file, json.dumps(asdict(label)).encode())
+                write_record(file, json.dumps(asdict(written)).encode())
                 write_record(file, text)
             self._sizes[self.chunks] = len(text)
             self._label, self._texts, self._size = (

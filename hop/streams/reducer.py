@@ -67,7 +67,7 @@ class StreamReducer:
         self._ended = False
         if job.saved:
             ((facts, panes),) = unpack(store.put(read_records(job.folder / job.saved[partition])))
-            self._watermark = replace(Watermark(**facts["watermark"]), heard=None)
+            self._watermark = Watermark(**facts["watermark"])
             self._released = facts["released"]
             for pane, spill in panes:
                 self._panes[pane].append(spill)

@@ -29,6 +29,7 @@ from hop.streams.saving import Manifest, Saver
 from hop.streams.scaling import Scaler
 from hop.streams.sinks import Delivery
 from hop.streams.tables import Tables
+from hop.streams.watermark import LONGEST_TICK
 from hop.streams.window import SECOND, Window
 from jobtracker.events import Ask, Feed, Progress
 from jobtracker.strikes import Strikes
@@ -36,7 +37,7 @@ from jobtracker.tickets import Eviction
 from spill.errors import HopError
 
 Deliveries = Generator[Delivery, None, None]
-_LONGEST_TICK, _LONGEST_PAUSE = 1.0, 0.25
+_LONGEST_PAUSE = 0.25
 _EFFORT = 0.5
 """Snapshots may take this share of a reducer's time."""
 
@@ -64,14 +65,14 @@ class StreamRun:
 
     def deliveries(self) -> Deliveries:
         windows = [each for each in self.recipe.operations if isinstance(each, Window)]
-        tick = min([_LONGEST_TICK, *(each.slide / SECOND / 2 for each in windows)])
+        tick = min([LONGEST_TICK, *(each.slide / 2 for each in windows)]) / SECOND
         manifest = self.saver.manifest
         self._journal = journal = Journal(
             self.saver.folder, manifest.chunks, manifest.positions, tick
         )
         with contextlib.ExitStack() as stack:
             (source := self.stream.source()).open(journal, stack)
-            journal.flush()  # which fixes where the source starts, and gives a first snapshot
+            journal.flush(is_first=True)  # which fixes where the source starts
             for work in (journal.run, lambda: source.run(journal)):
                 stack.callback(_in_thread(work, journal).join)
             stack.callback(journal.stop)
