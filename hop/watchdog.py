@@ -14,7 +14,7 @@ from jobtracker.tracker import JobTracker
 ALERTS = "hop.alerts"
 LONG_SECONDS = 10.0
 """Of work by each mapper. Starting the monitor costs a few percent of that."""
-_REPORT_SECONDS, _IDLE_SECONDS = 0.2, 1.0
+_REPORT_SECONDS, _IDLE_SECONDS = 0.25, 1.0
 
 
 class Watchdog:

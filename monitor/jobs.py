@@ -12,7 +12,7 @@ import hop
 from monitor.agents import Reading, host_readings, worker_readings
 from monitor.rule import WINDOW_SECONDS, Rule, Usage
 
-_SLIDE_SECONDS = 0.25
+_SLIDE_SECONDS = 0.5
 _HOST_METRICS = ("cpu_percent", "load", "memory_percent", "paging_mb_s", "read_mb_s", "write_mb_s")
 
 
@@ -28,7 +28,7 @@ def alerts() -> Iterator[dict[str, str]]:
         .filter("closed")
     )
     rule = Rule(_SLIDE_SECONDS)
-    for snapshot in usage.snapshots(_SLIDE_SECONDS / 2, cluster="inline"):
+    for snapshot in usage.snapshots(0.3, cluster="inline"):
         for (end,), rows in snapshot.table.group_by("window_end", maintain_order=True):
             window = [Usage(*row) for row in rows[Usage._fields].rows()]
             for worker, evidence in rule.judge(end.timestamp(), window):
