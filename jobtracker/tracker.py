@@ -116,6 +116,8 @@ class JobTracker:
                     self._socket.send_multipart([worker.encode(), wire.encode(message)])
                 case Report(job, update) if inbox := self._inboxes.get(job):
                     inbox.put(update)
+                    if inbox.arrived.is_set():
+                        self.pool.wake()
                 case Kill(worker):
                     self.pool.kill(worker)
                 case Replace(worker):

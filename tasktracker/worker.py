@@ -70,7 +70,7 @@ class TaskTracker:
         self._jobs: dict[int, Job] = {}
         self._reducing: dict[int, _Reducing] = {}
         self._running: Job | None = None
-        self._work: queue.SimpleQueue[tuple[Job, Callable[[], None]]] = queue.SimpleQueue()
+        self._work: queue.SimpleQueue[tuple[Job | None, Callable[[], None]]] = queue.SimpleQueue()
         self._reports = Mailbox[wire.Message | None]()
         self._reports.put(hello)
 
@@ -101,6 +101,9 @@ class TaskTracker:
             resources.reset(tokens[0])
             held.reset(tokens[1])
             self._running = None
+
+    def wake(self) -> None:
+        self._work.put((None, lambda: None))
 
     def leave_unwanted_work(self) -> None:
         """For a signal handler on the task thread."""

@@ -35,5 +35,8 @@ class Pool(Protocol):
     def wait(self, event: threading.Event, timeout: float) -> None:
         """Spend the client's thread until the event is set or the time is up."""
 
+    def wake(self) -> None:
+        """An event that `wait` may be waiting for has been set."""
+
     def close(self) -> None:
         """Stop the workers and remove their files."""

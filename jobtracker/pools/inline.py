@@ -13,8 +13,6 @@ from tasktracker.scratch import Scratch
 from tasktracker.shipping import ByReference
 from tasktracker.worker import Surroundings, TaskTracker
 
-_GLANCE = 0.001
-
 
 class InlinePool:
     mappers = reducers = 1
@@ -39,9 +37,12 @@ class InlinePool:
 
     def wait(self, event: threading.Event, timeout: float) -> None:
         deadline = time.monotonic() + timeout
-        while not event.is_set() and time.monotonic() < deadline:
+        while not event.is_set() and (left := deadline - time.monotonic()) > 0:
             with self._working:
-                self._worker.work(_GLANCE)
+                self._worker.work(0 if event.is_set() else left)
+
+    def wake(self) -> None:
+        self._worker.wake()
 
     def close(self) -> None:
         self._worker.stop()

@@ -71,6 +71,9 @@ class LocalPool:
     def wait(self, event: threading.Event, timeout: float) -> None:
         event.wait(timeout)
 
+    def wake(self) -> None:
+        pass
+
     def close(self) -> None:
         with self._lock:
             self._order("stop")
