@@ -92,7 +92,7 @@ def repeating(action: Callable[[], object]) -> Iterator[None]:
 
 def memory(rounds: int) -> None:
     """Peak memory of all processes with a budget of 256MB, against what that allows."""
-    for name in ("sort", "words", "hot-key"):
+    for name in ("sort", "words", "hot-key", "median"):
         with tempfile.TemporaryDirectory(dir=data.CACHE) as folder:
             began, sizes = 0.0, []
             for path in (data.tiny(), warm(data.linux())):
