@@ -19,9 +19,8 @@ from hop.sources.layout import Grain, Layout
 
 
 @pytest.fixture
-def cuts(monkeypatch):
+def cuts():
     """Runs inline, where the client sees each cut before the next can be made."""
-    monkeypatch.setattr("jobtracker.pools.inline._GLANCE", 0.02)
 
     def cuts(plan, every="10%", **settings):
         return list(plan.snapshots(every, cluster="inline", **settings))
