@@ -1,9 +1,10 @@
 """Handing a job to the JobTracker, and unpacking what its reducers send back."""
 
 from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import polars as pl
 
@@ -93,18 +94,32 @@ class Running:
         )
 
 
+class Witness(Protocol):
+    """Follows a run from inside, for a view of it."""
+
+    def attending(self, tracker: JobTracker) -> AbstractContextManager[None]:
+        """Spans the run."""
+
+    def started(self, running: Running) -> None:
+        """The JobTracker has this job, and may have begun it."""
+
+
 @dataclass(frozen=True)
 class Engine:
     tracker: JobTracker
     settings: Settings
     watch: Watch | None = None
     """For the record that has been killing the workers of a chain."""
+    witness: Witness | None = None
 
     def start(self, job: Job) -> Running:
         spec = self._spec(job)
         resumed = spec.checkpoint.prefix.progress if spec.checkpoint else 0
         notes = (f"resumed from the checkpoint, at {resumed:.0%}",) if resumed else ()
-        return Running(job, self.tracker.submit(spec), notes)
+        running = Running(job, self.tracker.submit(spec), notes)
+        if self.witness:
+            self.witness.started(running)
+        return running
 
     def run(self, job: Job) -> Updates:
         """Up to the last cut. Closing the generator cancels the job."""

@@ -47,13 +47,18 @@ def execute(recipe: Recipe, request: Request, options: Options) -> Events:
     def events() -> Events:
         clock = Clock(time.monotonic())
         with tracking as tracker, contextlib.ExitStack() as stack:
+            if request.witness:
+                stack.enter_context(request.witness.attending(tracker))
             binder = Binder(stack.enter_context(tracker.pool.scratch.subfolder()), tracker)
             if checkpoint:
                 binder.bind(recipe)
             plan = [recipe.input, *recipe.operations]
             memo = stack.enter_context(open_checkpoint(checkpoint, plan, binder.files))
             last = yield from _until_done(
-                Run(Engine(tracker, settings), binder, request, clock, memo), recipe
+                Run(
+                    Engine(tracker, settings, witness=request.witness), binder, request, clock, memo
+                ),
+                recipe,
             )
         yield last  # only now, so that a caller who stops here leaves nothing running
 

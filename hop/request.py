@@ -8,6 +8,7 @@ from hop.stopping import Until
 from jobtracker.events import Cadence
 
 if TYPE_CHECKING:
+    from hop.engine import Witness
     from hop.streams.sinks import Target
 
 EAGER = Cadence(seconds=0.04, effort=0.25)
@@ -23,3 +24,4 @@ class Request:
     """Snapshots before the last need no more rows than this."""
     target: "Target | None" = None
     """Where a stream's results go."""
+    witness: "Witness | None" = None

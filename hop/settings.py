@@ -31,6 +31,8 @@ class Options(TypedDict, total=False):
     task_rows: int | None
     page_size: int | None
     mode: Mode | None
+    ui: bool | None
+    report: str | os.PathLike[str] | None
 
 
 def cores() -> int:
@@ -53,6 +55,8 @@ class Settings:
     task_rows: int | None = None
     page_size: int | None = None
     mode: Mode = "pipelined"
+    ui: bool = False
+    report: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
         for name in ("workers", "max_workers", "reducers", "task_rows", "page_size"):
@@ -70,6 +74,7 @@ class Settings:
         check_share("confidence", self.confidence, 0.5, 0.999999)
         check_choice("cluster", self.cluster, "local", "inline")
         check_choice("monitor", self.monitor, None, True, False)
+        check_choice("ui", self.ui, True, False)
         check_choice("mode", self.mode, "pipelined", "blocking")
 
     @property

@@ -1,10 +1,14 @@
 """The scheduler behind a channel to each worker, so that it hears each message once, in order."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 from jobtracker.events import Alive, Command, Event, Heard, Lost, Send
 from jobtracker.scheduler import Scheduler
 from spill.channel import Channel, Heartbeat, Packet
+
+Observer = Callable[[Event, list[Command], float], None]
+"""Sees each event, what came of it, and the time. It runs on the JobTracker's thread."""
 
 
 class Switchboard:
@@ -12,6 +16,7 @@ class Switchboard:
 
     def __init__(self, scheduler: Scheduler) -> None:
         self.scheduler = scheduler
+        self.observers: set[Observer] = set()
         self._channels: dict[str, Channel | None] = defaultdict(Channel)
 
     def receive(self, worker: str, packet: Packet, now: float) -> list[Command]:
@@ -29,7 +34,10 @@ class Switchboard:
     def handle(self, event: Event, now: float) -> list[Command]:
         if isinstance(event, Lost):
             self._channels[event.worker] = None
-        return list(map(self._numbered, self.scheduler.handle(event, now)))
+        commands = self.scheduler.handle(event, now)
+        for observer in tuple(self.observers):
+            observer(event, commands, now)
+        return list(map(self._numbered, commands))
 
     def _numbered(self, command: Command) -> Command:
         if isinstance(command, Send) and (channel := self._channels[command.worker]):

@@ -5,6 +5,7 @@ import itertools
 import threading
 import time
 import traceback
+from collections.abc import Iterator
 from concurrent.futures import Future
 
 import zmq
@@ -26,7 +27,7 @@ from jobtracker.events import (
 from jobtracker.manifest import write_manifest
 from jobtracker.pools import Pool
 from jobtracker.scheduler import Scheduler
-from jobtracker.switchboard import Switchboard
+from jobtracker.switchboard import Observer, Switchboard
 from jobtracker.tickets import Inbox, Ticket
 from spill import wire
 from spill.errors import HopError
@@ -65,6 +66,14 @@ class JobTracker:
 
     def tell(self, event: Event) -> None:
         self._events.put(event)
+
+    @contextlib.contextmanager
+    def observed_by(self, observer: Observer) -> Iterator[None]:
+        self._switchboard.observers.add(observer)
+        try:
+            yield
+        finally:
+            self._switchboard.observers.discard(observer)
 
     def activity(self) -> Activity:
         """See `Roster.activity`. Empty if the JobTracker is held up or has stopped."""

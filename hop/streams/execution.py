@@ -47,12 +47,16 @@ def execute_stream(
         clock, closed = Clock(time.monotonic()), list[pl.DataFrame]()
         with (
             tracking as tracker,
+            request.witness.attending(tracker) if request.witness else contextlib.nullcontext(),
             tracker.pool.scratch.subfolder() as scratch,
             open_checkpoint(checkpoint, [stream, *recipe.operations], []) as memo,
         ):
             saver = Saver((memo.folder or scratch) / "stream", is_durable=bool(checkpoint))
             target, resumes = request.target, saver.manifest.chunks > 0
-            engine, timing = Engine(tracker, settings), (clock, period, deadline)
+            engine, timing = (
+                Engine(tracker, settings, witness=request.witness),
+                (clock, period, deadline),
+            )
             run = StreamRun(engine, recipe, stream, saver, memo, scratch, *timing)
             with (
                 target.open(resumes) if target else contextlib.nullcontext() as sink,
