@@ -18,6 +18,7 @@ import polars as pl
 import hop
 from experiments import data
 from experiments.queries import Q1
+from experiments.suite import study
 from hop.aggregates.aggregation import Aggregation
 from hop.binding import Binder
 from hop.estimate.interval import Observed, Sample
@@ -34,6 +35,7 @@ ROWS = 1_000_000
 EARLY = 0.1
 
 
+@study("calibration", 200)
 def main(seeds: int) -> None:
     print("| Data | Bars that always held | In file order | Error at 10% read | In file order |")
     print("|---|---|---|---|---|")

@@ -9,12 +9,26 @@ import polars as pl
 
 import hop as engine
 from experiments import data, queries
-from experiments.measure import WORKERS, agree, hop, median, offline, program, race, report, warm
+from experiments.measure import (
+    WORKERS,
+    agree,
+    hop,
+    if_installed,
+    median,
+    offline,
+    program,
+    race,
+    report_race,
+    warm,
+)
+from experiments.results import report
+from experiments.suite import cases, experiment, sized
 from experiments.tables import against_duckdb
 
 PROGRAMS, EXAMPLES = Path(__file__).with_name("programs"), Path(__file__).parents[1] / "examples"
 
 
+@experiment
 def chain(rounds: int) -> None:
     """Count words, then how many words have each count."""
     command = hop("run", PROGRAMS / "hop_histogram.py", warm(data.linux()), "--format", "snapshots")
@@ -27,32 +41,29 @@ def chain(rounds: int) -> None:
     )
 
 
+@experiment
 def joins(rounds: int) -> None:
     """TPC-H on Parquet at scale 10."""
     names = ("lineitem", "orders", "part", "customer", "supplier", "nation", "region")
     tables = {name: warm(data.tpc_h(name, "parquet", 10)) for name in names}
-    for name in ("Q12", "Q14", "Q3", "Q5", "Q10"):
-        against_duckdb(
-            f"{name}, Parquet, scale 10", getattr(queries, name).format(**tables), rounds
-        )
+    chosen = {name: getattr(queries, name) for name in ("Q5", "Q3", "Q10", "Q12", "Q14")}
+    for name, query in cases(chosen):
+        against_duckdb(f"{name}, Parquet, scale 10", query.format(**tables), rounds)
 
 
+@experiment
 def pagerank(rounds: int) -> None:
     links = warm(data.links())
-    commands = {
-        "HOP": hop("run", EXAMPLES / "pagerank.py", links),
-        "PySpark": offline(program("spark_pagerank", links)),
-    }
-    runs = race(commands, rounds)
+    spark = if_installed("pyspark", "PySpark", offline(program("spark_pagerank", links)))
+    runs = race({"HOP": hop("run", EXAMPLES / "pagerank.py", links)} | spark, rounds)
     ranks = {who: list(csv.reader(each[0].output.splitlines()))[1:] for who, each in runs.items()}
     agree(
         "PageRank", {who: [(a, round(float(b), 4)) for a, b in rows] for who, rows in ranks.items()}
     )
-    report(
-        "PageRank, 10 rounds, 10 M links", median(runs["HOP"]), "PySpark", median(runs["PySpark"])
-    )
+    report_race("PageRank, 10 rounds, 10 M links", runs)
 
 
+@experiment
 def loops(rounds: int) -> None:
     """In a warm Session: the cost of a round, and delta rounds against bulk ones."""
 
@@ -80,14 +91,14 @@ def loops(rounds: int) -> None:
         labels.head()
         return edges, labels
 
-    tail = pl.DataFrame({"node": range(-100, 0), "neighbour": range(-99, 1)}).select(
-        -pl.all() + 10**7
-    )
+    length, repeats = sized(100, 4), sized(50, 2)
+    tail = pl.select(node=10**7 + pl.int_range(length) + 1, neighbour=10**7 + pl.int_range(length))
     summary = {"components": engine.count_distinct("label"), "total": engine.sum("label")}
     with engine.Session(workers=WORKERS):
         edges, labels = labelled(tail)
-        seconds, _result = timed(labels.iterate(bulk, 50))
-        print(f"| A round of two joins and an aggregate, on 100 rows | {20 * seconds:.0f} ms | | |")
+        seconds, _result = timed(labels.iterate(bulk, repeats))
+        work = f"A round of two joins and an aggregate, on {length} rows"
+        report(work, 1000 * seconds / repeats, unit="ms")
 
         links = pl.read_csv(data.links(), new_columns=["node", "neighbour"])[:5_000_000]
         edges, labels = labelled(pl.concat([links, tail]))

@@ -1,7 +1,13 @@
-"""The benchmarks' inputs, built once from Debian's packages into a cache folder."""
+"""The experiments' inputs, built once into a cache folder.
+
+Text comes from Debian's packages. The quick form downloads nothing: its text is made up, and all
+its inputs are small.
+"""
 
 import codecs
+import fcntl
 import gzip
+import hashlib
 import os
 import shutil
 import subprocess
@@ -17,22 +23,38 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from experiments.suite import options, sized
+
 CACHE = Path(os.environ.get("HOP_DATA", Path.home() / ".cache" / "hop-experiments"))
 
 
-def cached(name: str) -> Callable[[Callable[[Path], None]], Callable[[], Path]]:
+def folder(of_text: bool = False) -> Path:
+    """Where inputs are kept. Those made from a user's text have a folder for each version."""
+    path = sized(CACHE, CACHE / "quick")
+    if of_text and options.text:
+        version = f"{options.text} {options.text.stat().st_mtime_ns}"
+        path /= hashlib.sha256(os.fsencode(version)).hexdigest()[:16]
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def cached(
+    name: str, of_text: bool = False
+) -> Callable[[Callable[[Path], None]], Callable[[], Path]]:
     """Make a function that fills a path into one that returns the path, filled."""
 
     def decorate(build: Callable[[Path], None]) -> Callable[[], Path]:
         @wraps(build)
         def get() -> Path:
-            if not (CACHE / name).exists():
-                print(f"building {CACHE / name}", flush=True)
-                CACHE.mkdir(parents=True, exist_ok=True)
-                with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-                    build(Path(folder, name))
-                    Path(folder, name).rename(CACHE / name)
-            return CACHE / name
+            path = folder(of_text) / name
+            with open(path.with_name(f".{name}.lock"), "w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                if not path.exists():
+                    print(f"building {path}", file=sys.stderr, flush=True)
+                    with scratch() as draft:
+                        build(draft / name)
+                        (draft / name).rename(path)
+            return path
 
         return get
 
@@ -40,15 +62,25 @@ def cached(name: str) -> Callable[[Callable[[Path], None]], Callable[[], Path]]:
 
 
 @contextmanager
+def scratch() -> Iterator[Path]:
+    """A temporary folder on the disk that the inputs are on."""
+    with tempfile.TemporaryDirectory(dir=folder()) as name:
+        yield Path(name)
+
+
+@contextmanager
 def _debian(package: str, member: str) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["apt-get", "download", "-qq", package], cwd=folder, check=True)
-        subprocess.run(["dpkg", "-x", *Path(folder).glob("*.deb"), folder], check=True)
-        yield Path(folder, member)
+    with tempfile.TemporaryDirectory() as root:
+        subprocess.run(["apt-get", "download", "-qq", package], cwd=root, check=True)
+        subprocess.run(["dpkg", "-x", *Path(root).glob("*.deb"), root], check=True)
+        yield Path(root, member)
 
 
 def _linux_files() -> Iterator[tuple[str, bytes]]:
     """The UTF-8 files without NUL, in the order of the archive."""
+    if options.quick:
+        yield from ((f"{n % 7}/{n}.c", made_up_text(10_000, n)) for n in range(50))
+        return
     package = _debian("linux-source-6.1", "usr/src/linux-source-6.1.tar.xz")
     with package as path, tarfile.open(path, "r|xz") as archive:
         for member in archive:
@@ -58,17 +90,30 @@ def _linux_files() -> Iterator[tuple[str, bytes]]:
                     yield member.name, data
 
 
+def made_up_text(size: int, seed: int = 0) -> bytes:
+    """Lines of ten words, with the frequencies of Zipf's law."""
+    ranks = np.random.default_rng(seed).zipf(1.25, (size // 45, 10)) % 10**6
+    words = pl.DataFrame(ranks).select(pl.format("w{}", pl.nth(at)) for at in range(10))
+    return words.write_csv(separator=" ", include_header=False).encode()
+
+
+def linux() -> Path:
+    """The large text, which is the user's own if one was given."""
+    return options.text or _linux()
+
+
 @cached("linux.txt")
-def linux(path: Path) -> None:
+def _linux(path: Path) -> None:
     with open(path, "wb") as corpus:
         corpus.writelines(data for _name, data in _linux_files())
 
 
-@cached("linux-tenth.txt")
+@cached("linux-tenth.txt", of_text=True)
 def linux_tenth(path: Path) -> None:
-    """Every tenth megabyte, in whole lines."""
+    """Every tenth of about a thousand pieces, in whole lines."""
+    piece = min(1 << 20, linux().stat().st_size // 1000 + 1)
     with open(linux(), "rb") as corpus, open(path, "wb") as tenth:
-        for lines in islice(iter(lambda: corpus.readlines(1 << 20), []), 0, None, 10):
+        for lines in islice(iter(lambda: corpus.readlines(piece), []), 0, None, 10):
             tenth.writelines(lines)
 
 
@@ -81,7 +126,7 @@ def linux_tree(path: Path) -> None:
             (path / name).write_bytes(data.removeprefix(codecs.BOM_UTF8))
 
 
-@cached("linux.txt.gz")
+@cached("linux.txt.gz", of_text=True)
 def linux_gzip(path: Path) -> None:
     with open(linux(), "rb") as plain, gzip.open(path, "wb", compresslevel=1) as packed:
         shutil.copyfileobj(plain, packed)
@@ -90,6 +135,9 @@ def linux_gzip(path: Path) -> None:
 @cached("prose.txt")
 def prose(path: Path) -> None:
     """The GCIDE dictionary, without its few bytes that are not UTF-8."""
+    if options.quick:
+        path.write_bytes(made_up_text(50_000))
+        return
     with _debian("dict-gcide", "usr/share/dictd/gcide.dict.dz") as packed:
         path.write_text(gzip.decompress(packed.read_bytes()).decode(errors="ignore"), "utf-8")
 
@@ -103,8 +151,8 @@ def tpc_h(table: str, file_format: str, scale: int) -> Path:
     @cached(f"{table}-{scale}.{file_format}")
     def build(path: Path) -> None:
         generator = Path(sys.executable).with_name("tpchgen-cli")
-        options = ["--scale-factor", str(scale), f"--tables={table}"]
-        subprocess.run([generator, file_format, *options], cwd=path.parent, check=True)
+        arguments = ["--scale-factor", str(sized(scale, scale / 500)), f"--tables={table}"]
+        subprocess.run([generator, file_format, *arguments], cwd=path.parent, check=True)
         path.with_name(f"{table}.{file_format}").rename(path)
 
     return build()
@@ -116,14 +164,15 @@ lineitem = partial(tpc_h, "lineitem")
 @cached("links.csv")
 def links(path: Path) -> None:
     """Ten million links between a million pages, a few of which draw many."""
-    source, target = np.random.default_rng(0).random((2, 10**7))
-    (pl.DataFrame({"source": source, "target": target**3}) * 10**6).cast(pl.Int64).write_csv(path)
+    source, target = np.random.default_rng(0).random((2, count := sized(10**7, 10**4)))
+    ends = pl.DataFrame({"source": source, "target": target**3}) * (count // 10)
+    ends.cast(pl.Int64).write_csv(path)
 
 
 @cached("events.jsonl")
 def events(path: Path) -> None:
     """Five million hits on 100 paths, over ten minutes."""
-    number = pl.int_range(5 * 10**6)
+    number = pl.int_range(0, 5 * 10**6, sized(1, 499))
     page = pl.format("/page/{}", number.hash() % 100)
     pl.select(at=(1.7e9 + number * 12e-5).round(3), path=page, bytes=number % 9973).write_ndjson(
         path

@@ -15,6 +15,7 @@ import polars as pl
 import psutil
 
 import hop
+from experiments.suite import study
 
 LINES = 60_000
 Check = Callable[..., hop.Snapshot]
@@ -64,6 +65,7 @@ def jobs(folder: Path, each_line: Callable[[str], str] = str) -> dict[str, Check
     return {each.__name__: each for each in (aggregate, map_reduce, random_keys, sort)}
 
 
+@study("faults", 200)
 def main(faults: int) -> None:
     draw, outcomes = random.Random(0), Counter[str]()
     with tempfile.TemporaryDirectory() as name:

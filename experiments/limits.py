@@ -5,22 +5,32 @@ import os
 import shutil
 import signal
 import statistics
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import hop as engine
 from experiments import data
-from experiments.measure import WORKERS, median, peak_bytes, program, race, report, warm
+from experiments.measure import (
+    WORKERS,
+    median,
+    peak_bytes,
+    program,
+    race,
+    warm,
+)
+from experiments.results import report
+from experiments.suite import LeftOut, cases, experiment, options
 
 BUDGET = 256 << 20
 Fault = Callable[[engine.Session, float], contextlib.AbstractContextManager[None]]
 
 
+@experiment
 def recovery(rounds: int) -> None:
     """A word count with a worker killed half-way, and with one slowed tenfold."""
+    if options.quick:
+        raise LeftOut("a small job ends before a fault can strike")
     words = engine.read_text(warm(data.linux())).words(lower=True)
     plan = words.group_by("word").agg(n=engine.count()).agg(words=engine.sum("n"))
 
@@ -90,15 +100,16 @@ def repeating(action: Callable[[], object]) -> Iterator[None]:
     thread.join()
 
 
+@experiment
 def memory(rounds: int) -> None:
     """Peak memory of all processes with a budget of 256MB, against what that allows."""
-    for name in ("sort", "words", "hot-key", "median"):
-        with tempfile.TemporaryDirectory(dir=data.CACHE) as folder:
+    for name, _ in cases(dict.fromkeys(("sort", "words", "hot-key", "median"))):
+        with data.scratch() as folder:
             began, sizes = 0.0, []
             for path in (data.tiny(), warm(data.linux())):
                 began = time.perf_counter()
                 sizes.append(
-                    peak_bytes(program("hop_large", name, path, Path(folder, "out"), str(BUDGET)))
+                    peak_bytes(program("hop_large", name, path, folder / "out", str(BUDGET)))
                 )
             seconds, (idle, peak) = time.perf_counter() - began, sizes
         allowed = idle + 1.25 * BUDGET
@@ -107,11 +118,12 @@ def memory(rounds: int) -> None:
         )
 
 
+@experiment
 def scaling(rounds: int) -> None:
     """A tenth of the corpus against all of it, in 256MB."""
-    with tempfile.TemporaryDirectory(dir=data.CACHE) as folder:
-        out, inputs = Path(folder, "out"), {"tenth": data.linux_tenth(), "all": data.linux()}
-        for name in ("sort", "words", "hot-key"):
+    with data.scratch() as folder:
+        out, inputs = folder / "out", {"tenth": data.linux_tenth(), "all": data.linux()}
+        for name, _ in cases(dict.fromkeys(("hot-key", "sort", "words"))):
             commands = {
                 size: program("hop_large", name, warm(path), out, str(BUDGET))
                 for size, path in inputs.items()

@@ -1,6 +1,7 @@
 """Timing whole processes, taking turns so that a noisy machine treats all alike."""
 
 import contextlib
+import importlib.util
 import os
 import statistics
 import subprocess
@@ -12,9 +13,13 @@ from pathlib import Path
 
 import psutil
 
+from experiments.results import leave_out, report
+from experiments.suite import options, sized
+
 WORKERS = 2
 SETTLE_SECONDS = 3
-"""A virtual machine takes freed memory back, so a run straight after another has a head start."""
+"""A virtual machine takes freed memory back, so a run straight after another has a head start.
+Each is followed by a rest as long as itself, up to this."""
 
 Command = Sequence[str | Path]
 
@@ -30,6 +35,17 @@ def program(name: str, *arguments: str | Path) -> Command:
 def offline(command: Command) -> Command:
     """In a network namespace with loopback alone."""
     return ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *command]
+
+
+def if_installed(module: str, peer: str, command: Command) -> dict[str, Command]:
+    """The peer's entry in a race, or none and a note of why."""
+    if module in options.without:
+        leave_out(peer, "as asked")
+    elif not importlib.util.find_spec(module):
+        leave_out(peer, f"{module} is not installed")
+    else:
+        return {peer: command}
+    return {}
 
 
 @dataclass(frozen=True)
@@ -53,15 +69,23 @@ def run(command: Command) -> Run:
     return Run(time.perf_counter() - began, lines)
 
 
+def prime(command: Command) -> None:
+    """An untimed run, which compiles kernels if it is the first since HOP was installed."""
+    if not options.quick:
+        run(command)
+
+
 def race(
     commands: Mapping[str, Command], rounds: int, before: Callable[[str], None] = lambda _: None
 ) -> dict[str, list[Run]]:
     runs: dict[str, list[Run]] = {name: [] for name in commands}
+    rest = 0.0
     for _ in range(rounds):
         for name, command in commands.items():
             before(name)
-            time.sleep(SETTLE_SECONDS)
+            time.sleep(sized(min(rest, SETTLE_SECONDS), 0))
             runs[name].append(run(command))
+            rest = runs[name][-1].seconds
     return runs
 
 
@@ -79,6 +103,8 @@ def peak_bytes(command: Command) -> int:
                 family = [root, *root.children(recursive=True)]
                 peak = max(peak, sum(each.memory_info().rss for each in family))
             time.sleep(0.02)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
     return peak
 
 
@@ -98,11 +124,11 @@ def agree(what: str, answers: Mapping[str, object]) -> None:
             raise SystemExit(f"{what}: {name} and {first} disagree")
 
 
-def report(work: str, ours: float, peer: str, theirs: float, unit: str = "s") -> None:
-    print(
-        f"| {work} | {ours:.3g} {unit} | {peer} {theirs:.3g} {unit} | {theirs / ours:.2f}x |",
-        flush=True,
-    )
+def report_race(work: str, runs: Mapping[str, Sequence[Run]]) -> None:
+    """HOP's time beside the quickest peer's."""
+    peers = {name: median(each) for name, each in runs.items() if name != "HOP"}
+    best = min(peers, key=peers.__getitem__, default=None)
+    report(work, median(runs["HOP"]), best, peers.get(best))
 
 
 def _start(command: Command, stdout: int) -> "subprocess.Popen[bytes]":

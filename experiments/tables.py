@@ -4,6 +4,7 @@ import io
 import statistics
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,35 +13,60 @@ from polars.testing import assert_frame_equal
 
 import hop as engine
 from experiments import data
-from experiments.measure import WORKERS, Run, hop, median, program, race, report, run, warm
+from experiments.measure import (
+    WORKERS,
+    Run,
+    hop,
+    median,
+    prime,
+    program,
+    race,
+    report_race,
+    warm,
+)
 from experiments.queries import FOUR_GROUPS, MANY_GROUPS, Q1, Q6
+from experiments.results import report
+from experiments.suite import LeftOut, cases, experiment, options, sized
 
 LARGE_SHARE = 0.05
 
 
+@experiment
 def group_by(rounds: int) -> None:
     """Exact answers against DuckDB."""
-    csv, parquet = data.lineitem("csv", 2), data.lineitem("parquet", 10)
-    for work, query, path in (
-        ("4 groups, CSV, scale 2", FOUR_GROUPS, csv),
-        ("Q1, CSV, scale 2", Q1, csv),
-        ("Q6, CSV, scale 2", Q6, csv),
-        ("10 M groups, CSV, scale 2", MANY_GROUPS, csv),
-        ("4 groups, JSON lines, scale 1", FOUR_GROUPS, data.lineitem_json()),
-        ("4 groups, Parquet, scale 10", FOUR_GROUPS, parquet),
-        ("Q1, Parquet, scale 10", Q1, parquet),
-    ):
-        against_duckdb(work, query.format(warm(path)), rounds)
+    csv, parquet = partial(data.lineitem, "csv", 2), partial(data.lineitem, "parquet", 10)
+    queries = {
+        "Q1, CSV, scale 2": (Q1, csv),
+        "4 groups, CSV, scale 2": (FOUR_GROUPS, csv),
+        "Q6, CSV, scale 2": (Q6, csv),
+        "10 M groups, CSV, scale 2": (MANY_GROUPS, csv),
+        "4 groups, JSON lines, scale 1": (FOUR_GROUPS, data.lineitem_json),
+        "4 groups, Parquet, scale 10": (FOUR_GROUPS, parquet),
+        "Q1, Parquet, scale 10": (Q1, parquet),
+    }
+    for work, (text, build) in cases(queries):
+        against_duckdb(work, text.format(warm(build())), rounds)
 
 
-def against_duckdb(work: str, query: str, rounds: int) -> None:
+@experiment
+def query(rounds: int) -> None:
+    """The user's own query, whose rows may come in any order."""
+    if not options.sql:
+        raise LeftOut("give it a query on your own files with --sql")
+    against_duckdb("your query", options.sql, rounds, ordered=False)
+
+
+def against_duckdb(work: str, query: str, rounds: int, ordered: bool = True) -> None:
     commands = {"HOP": hop("sql", query), "DuckDB": program("duckdb_sql", query)}
-    run(commands["HOP"])  # compiles kernels, if this is the first run after install
+    prime(commands["HOP"])
     runs = race(commands, rounds)
-    assert_frame_equal(_table(runs["HOP"][0]), _table(runs["DuckDB"][0]), rel_tol=1e-9)
-    report(f"Exact: {work}", median(runs["HOP"]), "DuckDB", median(runs["DuckDB"]))
+    ours, theirs = (_table(each[0]) for each in runs.values())
+    ours.columns = theirs.columns  # each names a bare expression in its own way
+    assert_frame_equal(ours, theirs, rel_tol=1e-9, check_row_order=ordered)
+    report_race(f"Exact: {work}", runs)
 
 
+@experiment
 def early(rounds: int) -> None:
     """Q1's large groups to within 1%, against the quicker peer's exact answer."""
     path = warm(data.lineitem("csv", 10))
@@ -67,16 +93,17 @@ def early(rounds: int) -> None:
 
     seconds = []
     with engine.Session(workers=WORKERS):
-        for seed in range(11):
+        for seed in range(sized(11, 1)):
             began = time.perf_counter()
             engine.sql(query).run(engine.within(0.01, min_share=LARGE_SHARE), seed=seed)
             seconds.append(time.perf_counter() - began)
     report("The same in a warm Session", statistics.median(seconds), peer, median(runs[peer]))
 
 
+@experiment
 def slow_function(rounds: int) -> None:
     """The calls that a mean to within 2% takes, of a 1 ms function on a million sorted rows."""
-    values = np.sort(np.random.default_rng(0).exponential(size=10**6))
+    values = np.sort(np.random.default_rng(0).exponential(size=sized(10**6, 2000)))
     calls = []
     with tempfile.TemporaryDirectory() as folder:
         log, rows = Path(folder, "calls"), Path(folder, "rows.csv")
@@ -99,7 +126,7 @@ def slow_function(rounds: int) -> None:
         "Mean of a 1 ms function within 2%",
         statistics.median(calls) / 1e3,
         "every row",
-        1e3,
+        len(values) / 1e3,
         "thousand calls",
     )
 

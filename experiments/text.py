@@ -5,7 +5,6 @@ import hashlib
 import json
 import shutil
 import statistics
-import tempfile
 import time
 from pathlib import Path
 
@@ -16,17 +15,22 @@ from experiments.measure import (
     Run,
     agree,
     hop,
+    if_installed,
     median,
     offline,
     peak_bytes,
+    prime,
     program,
     race,
-    report,
+    report_race,
     run,
     warm,
 )
+from experiments.results import report
+from experiments.suite import cases, experiment, sized
 
 
+@experiment
 def words(rounds: int) -> None:
     """The top 100 words against DuckDB: exact, early, with snapshots, and in memory."""
     corpus = warm(data.linux())
@@ -35,7 +39,7 @@ def words(rounds: int) -> None:
         "DuckDB": program("duckdb_words", corpus),
         "live": hop("words", corpus, "--format", "snapshots", "--every", "0.5"),
     }
-    run(commands["HOP"])  # compiles the kernel, if this is the first run after install
+    prime(commands["HOP"])
     runs = race(commands, rounds)
     exact = _duckdb_counts(corpus)
     last = json.loads(runs["live"][0].lines[-1][1])["rows"]
@@ -45,62 +49,60 @@ def words(rounds: int) -> None:
     duckdb = median(runs["DuckDB"])
     leaders = {word for word, _count in exact[:10]}
     early = statistics.median(_first_with(leaders, each) for each in runs["live"])
-    report("Exact top 100 words, Linux corpus", median(runs["HOP"]), "DuckDB", duckdb)
+    report(f"Exact top 100 words, {corpus.name}", median(runs["HOP"]), "DuckDB", duckdb)
     report("First snapshot with the final top 10", early, "DuckDB", duckdb)
     report("Snapshots every 0.5 s", median(runs["live"]), "HOP without", median(runs["HOP"]))
     ours, theirs = (peak_bytes(commands[name]) / 1e9 for name in ("live", "DuckDB"))
     report("Peak memory, all processes", ours, "DuckDB", theirs, "GB")
 
 
+@experiment
 def other_words(rounds: int) -> None:
     """The top 100 words of prose, of many small files and of a gzip file."""
-    inputs = {"prose": data.prose(), "tree": data.linux_tree(), "gzip": data.linux_gzip()}
-    for name, path in inputs.items():
-        commands = {"HOP": hop("words", warm(path)), "DuckDB": program("duckdb_words", path)}
-        runs = race(commands, rounds)
+    inputs = {"gzip": data.linux_gzip, "prose": data.prose, "tree": data.linux_tree}
+    for name, build in cases(inputs):
+        path = warm(build())
+        runs = race({"HOP": hop("words", path), "DuckDB": program("duckdb_words", path)}, rounds)
         agree(name, {"DuckDB": _duckdb_counts(path), "HOP": _counts(runs["HOP"][0])})
-        report(
-            f"Exact top 100 words, {name}", median(runs["HOP"]), "DuckDB", median(runs["DuckDB"])
-        )
+        report_race(f"Exact top 100 words, {name}", runs)
 
 
+@experiment
 def python_words(rounds: int) -> None:
     """A word count by Python mapper, combiner and reducer, against PySpark and mrjob."""
-    for name, path, peer, command in (
-        ("prose", data.prose(), "mrjob local", program("mrjob_words", data.prose())),
-        (
-            "Linux corpus",
-            data.linux(),
-            "PySpark RDD",
-            offline(program("spark_words", data.linux())),
-        ),
-    ):
-        runs = race({"HOP": program("hop_words", warm(path)), peer: command}, rounds)
+    prose, corpus = data.prose(), data.linux()
+    inputs = {
+        prose.name: (prose, "mrjob", "mrjob local", program("mrjob_words", prose)),
+        corpus.name: (corpus, "pyspark", "PySpark RDD", offline(program("spark_words", corpus))),
+    }
+    for name, (path, *peer) in cases(inputs):
+        runs = race({"HOP": program("hop_words", warm(path))} | if_installed(*peer), rounds)
         agree(name, {who: _counts(each[0]) for who, each in runs.items()})
-        report(f"Python word count, {name}", median(runs["HOP"]), peer, median(runs[peer]))
+        report_race(f"Python word count, {name}", runs)
 
 
+@experiment
 def sort(rounds: int) -> None:
     """Sorting lines into files, against Polars."""
-    for name, path in {"Linux corpus": data.linux(), "prose": data.prose()}.items():
-        with tempfile.TemporaryDirectory(dir=data.CACHE) as scratch:
-            folder = Path(scratch)
+    for name, path in cases({path.name: path for path in (data.linux(), data.prose())}):
+        with data.scratch() as folder:
             commands = {
                 "HOP": hop("sort", warm(path), "-o", folder / "HOP"),
                 "Polars": program("polars_sort", path, folder / "Polars"),
             }
             runs = race(commands, rounds, lambda who, at=folder: shutil.rmtree(at / who, True))
-            agree(name, {who: _digest(folder / who) for who in commands})
-        report(f"Sort, {name}", median(runs["HOP"]), "Polars", median(runs["Polars"]))
+            agree(name, {who: digest(folder / who) for who in commands})
+        report_race(f"Sort, {name}", runs)
 
 
+@experiment
 def small(rounds: int) -> None:
     """The fixed cost: a kilobyte from the shell, and in a warm Session."""
     runs = race(
         {"HOP": hop("words", data.tiny()), "DuckDB": program("duckdb_words", data.tiny())}, rounds
     )
     agree("1 KB", {who: _counts(each[0]) for who, each in runs.items()})
-    report("1 KB from the shell", median(runs["HOP"]), "DuckDB", median(runs["DuckDB"]))
+    report_race("1 KB from the shell", runs)
 
     text = engine.read_text(data.tiny())
     plans = {
@@ -111,12 +113,11 @@ def small(rounds: int) -> None:
     with engine.Session(workers=WORKERS):
         for name, plan in plans.items():
             seconds = []
-            for _ in range(21):
+            for _ in range(sized(21, 1)):
                 began = time.perf_counter()
                 plan.run()
                 seconds.append(time.perf_counter() - began)
-            milliseconds = 1000 * statistics.median(seconds)
-            print(f"| 1 KB in a warm Session, {name} | {milliseconds:.0f} ms | | |")
+            report(f"1 KB in a warm Session, {name}", 1000 * statistics.median(seconds), unit="ms")
 
 
 def _counts(result: Run) -> list[tuple[str, int]]:
@@ -136,7 +137,7 @@ def _first_with(leaders: set[str], result: Run) -> float:
     )
 
 
-def _digest(folder: Path) -> str:
+def digest(folder: Path) -> str:
     digest = hashlib.sha256()
     for part in sorted(folder.glob("part-*")):
         with open(part, "rb") as file:
