@@ -12,21 +12,13 @@ from experiments.suite import (
     STUDIES,
     Function,
     LeftOut,
-    experiment,
     options,
     sized,
-    study,
 )
 
 for module in pkgutil.iter_modules(experiments.__path__):
     if not module.name.startswith("_"):
         importlib.import_module(f"experiments.{module.name}")
-
-for each in ("windows", "latency", "idle", "straggler"):
-    experiment(getattr(experiments.streams, each))
-study("soak", 600)(experiments.streams.soak)
-study("false-alerts", 600)(experiments.streams.false_alerts)
-study("simulation", 100_000)(experiments.simulation.main)
 
 _NAMES = click.Choice([*sorted(EXPERIMENTS), "all", *sorted(STUDIES)])
 _FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)

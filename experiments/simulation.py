@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from experiments.suite import study
 from jobtracker import events
 from jobtracker.scheduler import Scheduler
 from jobtracker.switchboard import Switchboard
@@ -323,6 +324,7 @@ class ForgetfulLedger(Ledger):
         super().add(name if self.wants(name) else replace(name, last=name.last + 100), file)
 
 
+@study("simulation", 100_000)
 def main(schedules: int) -> None:
     faults: Counter[str] = Counter()
     for seed in range(schedules):

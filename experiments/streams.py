@@ -18,30 +18,36 @@ import psutil
 import hop as engine
 from experiments import data
 from experiments.limits import repeating, slowed
-from experiments.measure import WORKERS, agree, median, program, race, report, warm
+from experiments.measure import WORKERS, agree, if_installed, program, race, report_race, warm
+from experiments.results import report
+from experiments.suite import LeftOut, experiment, options, study
 
 HALF_LOAD = 1_500_000
 """Events a second, about half of what `windows` reaches."""
 
 
+@experiment
 def windows(rounds: int) -> None:
     path = warm(data.events())
     commands = {
         "HOP": program("hop_windows", path),
         "function": program("hop_windows", path, "function"),
-        "Bytewax": program("bytewax_windows", path),
-    }
+    } | if_installed("bytewax", "Bytewax", program("bytewax_windows", path))
     runs = race(commands, rounds)
     agree("windows", {who: each[0].output for who, each in runs.items()})
     for who, work in (
         ("HOP", "Windowed count, 5 M events"),
         ("function", "With a Python function"),
     ):
-        report(work, median(runs[who]), "Bytewax", median(runs["Bytewax"]))
+        report_race(
+            work, {name: runs[name] for name in runs.keys() & {"Bytewax"}} | {"HOP": runs[who]}
+        )
 
 
+@experiment
 def latency(rounds: int) -> None:
     """From the write of each batch of events to the first snapshot that has it."""
+    _not_when_quick()
     with tempfile.TemporaryDirectory() as folder:
         log = _Log(Path(folder))
         newest = log.events.window("10s", time="at").group_by("path").agg(at=engine.max("at"))
@@ -54,14 +60,14 @@ def latency(rounds: int) -> None:
                 while seen < len(log.stamps) and log.stamps[seen] <= latest:
                     delays += [now - log.stamps[seen]] * (snapshot.elapsed > 3)
                     seen += 1
-    middle, worst = 1000 * np.percentile(delays, [50, 99])
-    print(
-        f"| Event to snapshot at {HALF_LOAD:,} a second | p50 {middle:.0f} ms, p99 "
-        f"{worst:.0f} ms | | |"
-    )
+    for rank in (50, 99):
+        work = f"Event to snapshot at {HALF_LOAD:,} a second, p{rank}"
+        report(work, 1000 * np.percentile(delays, rank), unit="ms")
 
 
+@experiment
 def idle(rounds: int) -> None:
+    _not_when_quick()
     with tempfile.TemporaryDirectory() as folder:
         log = _Log(Path(folder))
         plan, used = log.events.window("10s", time="at").group_by("path").agg(n=engine.count()), []
@@ -71,13 +77,15 @@ def idle(rounds: int) -> None:
                     (snapshot.elapsed, sum(sum(each.cpu_times()[:2]) for each in _family()))
                 )
     (began, before), (ended, after) = used
-    print(
-        f"| An idle job, all processes | {(after - before) / (ended - began):.1%} of a core | | |"
+    report(
+        "An idle job, all processes", 100 * (after - before) / (ended - began), unit="% of a core"
     )
 
 
+@experiment
 def straggler(rounds: int) -> None:
     """A mapper is slowed tenfold, three seconds into a job."""
+    _not_when_quick()
     size = engine.sum(pl.col("line").str.len_bytes())
     plans = {
         "gzip files": engine.read_text([warm(data.linux_gzip())] * 4).agg(size=size),
@@ -89,6 +97,7 @@ def straggler(rounds: int) -> None:
         )
         flagged, seconds = map(statistics.median, zip(*watched, strict=True))
         report(f"A straggler is flagged, {name}", flagged, "heartbeat timeout", 10)
+        report("The same", flagged, "Hadoop Online, published", 1)
         report("That job", seconds, "no monitor", statistics.median(s for _, s in unwatched))
 
 
@@ -108,6 +117,7 @@ def _slowed_run(plan: engine.Plan, monitor: bool) -> tuple[float, float]:
     return flagged, snapshot.elapsed
 
 
+@study("soak", 600)
 def soak(seconds: int) -> None:
     """Load with rotations and kills. Every event must be counted, in level memory."""
     sizes, total, draw = [], 0, random.Random(0)
@@ -136,6 +146,7 @@ def soak(seconds: int) -> None:
     print(f"All {total:,} events were counted. Memory by thirds: {thirds} MiB")
 
 
+@study("false-alerts", 600)
 def false_alerts(seconds: int) -> None:
     """Even jobs, and jobs in which a few tasks are far heavier, with the monitor on."""
     draw, alerts, began = random.Random(0), 0, time.monotonic()
@@ -148,6 +159,11 @@ def false_alerts(seconds: int) -> None:
         (monitor,) = (each for each in _family() if "monitor" in each.cmdline())
         share = sum(monitor.cpu_times()[:2]) / sum(sum(each.cpu_times()[:2]) for each in _family())
     print(f"{alerts} alerts in {seconds} s. The monitor took {share:.1%} of the CPU time")
+
+
+def _not_when_quick() -> None:
+    if options.quick:
+        raise LeftOut("it watches the clock for many seconds")
 
 
 def _spin(weight: float) -> int:

@@ -103,6 +103,10 @@ class Witness(Protocol):
     def started(self, running: Running) -> None:
         """The JobTracker has this job, and may have begun it."""
 
+    @property
+    def is_stopped(self) -> bool:
+        """Whether someone who is watching has asked the run to end."""
+
 
 @dataclass(frozen=True)
 class Engine:

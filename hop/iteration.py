@@ -77,8 +77,9 @@ def _has_converged(runner: Runner, iterate: Iterate, previous: Held, state: Held
 
 def _call(runner: Runner, role: str, function: Callable[..., Any], *states: Recipe) -> Any:
     """A plan that the function runs gets the workers that hold the state."""
+    settings = replace(runner.engine.settings, checkpoint=None, ui=False, report=None)
     try:
-        with lent(runner.engine.tracker, replace(runner.engine.settings, checkpoint=None)):
+        with lent(runner.engine.tracker, settings):
             return function(*states)
     except HopError:
         raise

@@ -22,7 +22,9 @@ class Preview(Runner):
 
     def __init__(self, real: Runner) -> None:
         # A second try would see a later snapshot than the other partitions did.
-        engine = replace(real.engine, settings=real.engine.settings.but(retries=0), watch=None)
+        engine = replace(
+            real.engine, settings=real.engine.settings.but(retries=0), watch=None, witness=None
+        )
         super().__init__(engine, Memo(), False, self._give_way, _no_loop)
         self._real, self._was_reading = real, real.is_reading
         self.known = {at: flow for at, flow in real.known.items() if real.has_snapshots(flow)}

@@ -66,8 +66,9 @@ class Settings:
         check_count("retries", self.retries, least=0)
         check_share("worker_timeout", self.worker_timeout, 1, math.inf)
         parse_size(self.memory)
-        if not isinstance(self.checkpoint or "", str | os.PathLike) or self.checkpoint == "":
-            raise HopError(f"checkpoint takes a folder's path, not {brief(self.checkpoint)}")
+        for name, kind in (("checkpoint", "folder"), ("report", "file")):
+            if not isinstance((path := getattr(self, name)) or "", str | os.PathLike) or path == "":
+                raise HopError(f"{name} takes a {kind}'s path, not {brief(path)}")
         for name, most in (("workers", 1024), ("max_workers", 1024), ("reducers", 4096)):
             if (getattr(self, name) or 0) > most:
                 raise HopError(f"{name} can be at most {most}, not {getattr(self, name)}")

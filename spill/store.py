@@ -20,7 +20,7 @@ class Store:
     """Safe to share between threads."""
 
     def __init__(self, folder: Path, budget: int) -> None:
-        self._folder = folder
+        self.folder = folder
         self._free = budget
         self._lock = threading.RLock()  # the collector may free a block while we hold it
 
@@ -31,8 +31,8 @@ class Store:
             if self._reserve(len(data)):
                 stored.append(_InMemory(data, self))
             else:
-                with writing_scratch(self._folder):
-                    overflow = overflow or _Overflow(self._folder)
+                with writing_scratch(self.folder):
+                    overflow = overflow or _Overflow(self.folder)
                     stored.append(_OnDisk(data, overflow))
         return stored
 

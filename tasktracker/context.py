@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, TypeVar
 
 from spill.errors import HopError
@@ -17,6 +18,9 @@ T = TypeVar("T")
 held: ContextVar[Callable[[int, int], Any]] = ContextVar("held")
 """Finds the reducer of a job's partition on this worker."""
 _counters: ContextVar[Counter[str]] = ContextVar("counters")
+scratch: ContextVar[Path] = ContextVar("scratch")
+"""A folder on this worker's machine, which is removed with the run. Other workers may share it."""
+
 resources: ContextVar[dict[str, Any]] = ContextVar("resources")
 
 

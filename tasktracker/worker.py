@@ -19,7 +19,7 @@ from spill.push import Receiver
 from spill.sockets import Context, Mailbox, open_socket, waiting_messages
 from spill.store import Store
 from tasktracker.clues import Clue
-from tasktracker.context import held, resources
+from tasktracker.context import held, resources, scratch
 from tasktracker.job import Cancelled, Job
 from tasktracker.map_task import run_map_task
 from tasktracker.messages import (
@@ -95,6 +95,7 @@ class TaskTracker:
         except queue.Empty:
             return
         tokens = resources.set(self._resources), held.set(self._find_reducer)
+        scratch.set(self._around.store.folder)
         try:
             action()
         finally:

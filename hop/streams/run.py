@@ -176,14 +176,15 @@ class StreamRun:
         return min(left if left > 0 else self.period / 5, _LONGEST_PAUSE)
 
     def _wait(self, seconds: float, running: Running | None = None) -> bool:
-        """Raises what has gone wrong meanwhile. True once the deadline has passed."""
+        """Raises what has gone wrong meanwhile. True once it is time to stop."""
         if running:
             running.poll(seconds)
         else:
             time.sleep(seconds)
         if self._journal.error:
             raise self._journal.error
-        return self.clock.elapsed >= self.deadline
+        is_stopped = bool(self.engine.witness and self.engine.witness.is_stopped)
+        return is_stopped or self.clock.elapsed >= self.deadline
 
     def _nothing(self) -> Snapshot:
         if self._journal.ended:
