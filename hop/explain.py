@@ -14,7 +14,7 @@ from hop.expressions import spelt
 from hop.flow import Flow
 from hop.joins.broadcast import Lookup
 from hop.memory import Memory
-from hop.operations import MapReduce, Operation, Sort, Top
+from hop.operations import Operation, Shuffling, Sort, Top
 from hop.recipe import Cache, Iterate, Join
 from hop.sources.dataset import Dataset
 from hop.sources.held import NO_SAMPLE, Held
@@ -67,8 +67,8 @@ class _Explainer(Chain):
         """Why there would be no error bars, if there would not."""
         flow, stage = yield from self.stage(node, *last_stage(node.operations, returns_table=True))
         later: list[Operation | None] = [stage.top, *stage.tail]
-        output = ", then ".join(["the client", *(_describe(each) for each in later if each)])
-        self._add(flow, _describe(stage.shuffle) if stage.shuffle else None, output, None, stage)
+        output = ", then ".join(["the client", *(describe(each) for each in later if each)])
+        self._add(flow, describe(stage.shuffle) if stage.shuffle else None, output, None, stage)
         if not stage.estimable:
             return stage.why_not_estimable
         if flow.dataset.is_result:
@@ -80,11 +80,9 @@ class _Explainer(Chain):
         ).sampling
         return sampling.why_no_bars(sampling.units)
 
-    def hold(
-        self, flow: Flow, shuffle: Aggregation | MapReduce | Sort, place: Place
-    ) -> Yielding[Held]:
+    def hold(self, flow: Flow, shuffle: Shuffling, place: Place) -> Yielding[Held]:
         yield from ()
-        return self._add(flow, _describe(shuffle), "held", shuffle.schema_after(flow.schema))
+        return self._add(flow, describe(shuffle), "held", shuffle.schema_after(flow.schema))
 
     def hash(self, flow: Flow, keys: Sequence[str], place: Place) -> Yielding[Held]:
         yield from ()
@@ -101,7 +99,7 @@ class _Explainer(Chain):
 
     def top(self, flow: Flow, top: Top, place: Place) -> Yielding[Items]:
         yield from ()
-        self._add(flow, None, f"the client, then {_describe(top)}", flow.schema)
+        self._add(flow, None, f"the client, then {describe(top)}", flow.schema)
         return Items(pl.DataFrame(schema=flow.schema), is_result=True)
 
     def cache(self, flow: Flow, cache: Cache, place: Place) -> Yielding[Held]:
@@ -152,7 +150,7 @@ class _Noted(Held):
         return self._note
 
 
-def _describe(operation: Operation) -> str:
+def describe(operation: Operation) -> str:
     match operation:
         case Step():
             return operation.describe()
@@ -162,5 +160,5 @@ def _describe(operation: Operation) -> str:
         case Sort():
             return f"sort by {', '.join(map(spelt, operation.by))}"
         case Top(k, sort):
-            return f"top {k} of a {_describe(sort)}" if sort else f"first {k}"
+            return f"top {k} of a {describe(sort)}" if sort else f"first {k}"
     return "map_reduce" + " with a combiner" * bool(operation.combiner)

@@ -120,4 +120,6 @@ def _any_order(value: object) -> bytes:
         return repr(value).encode()
 
 
-Operation = Step | Aggregation | MapReduce | Sort | Top
+Shuffling = Aggregation | MapReduce | Sort
+"""The operations that each take a job."""
+Operation = Step | Shuffling | Top

@@ -45,6 +45,8 @@ SMALL_INPUT = 1 << 20
 """Below this, neither a kernel nor a second reducer pays for itself."""
 RUN_BYTES = 3 * BATCH_BYTES
 """The input of a task that makes a sorted run. Longer runs leave less merging."""
+MOST_TASKS = 20_000
+"""Past this many, tasks grow with the input, so that the JobTracker keeps up."""
 _WORKERS_PER_REDUCER = 8
 _BYTES_PER_PAIR = 8  # of input. A mapper that yields more has its pairs grouped in several lots
 _FEW_STRATA = 4
@@ -222,7 +224,7 @@ class Planner:
             page_size=settings.page_size,
             task_rows=task_rows,
             slow_rows=self._calls_python,
-            largest_task=largest_task,
+            largest_task=max(largest_task, self.dataset.size // MOST_TASKS),
             largest_batch=settings.budget.batch,
             # Values so far have no bars to narrow, and neighbouring rows combine better.
             most_strata=Grain.most_strata if self.cadence else _FEW_STRATA,

@@ -10,7 +10,7 @@ from hop.batches import Frame
 from hop.columns import concat
 from hop.estimate.table import Ranking
 from hop.expressions import planning
-from hop.operations import KEY_AND_VALUE, MapReduce, Operation, Sort, Top
+from hop.operations import KEY_AND_VALUE, MapReduce, Operation, Shuffling, Sort, Top
 from hop.steps import Filter, Step, Steps
 
 
@@ -18,7 +18,7 @@ from hop.steps import Filter, Step, Steps
 class Stage:
     before: list[Step] = field(default_factory=list)
     """Run by the mappers."""
-    shuffle: Aggregation | MapReduce | Sort | None = None
+    shuffle: Shuffling | None = None
     after: list[Step] = field(default_factory=list)
     """Run by the reducers."""
     top: Top | None = None
@@ -57,7 +57,7 @@ class Stage:
         everything = [*self.before, self.shuffle, *self.after, self.top, *self.tail]
         return [operation for operation in everything if operation is not None]
 
-    def set_shuffle(self, shuffle: Aggregation | MapReduce | Sort) -> None:
+    def set_shuffle(self, shuffle: Shuffling) -> None:
         self.shuffle = shuffle
         if isinstance(shuffle, Aggregation):
             self._origins = {name: name for name in shuffle.estimands}
