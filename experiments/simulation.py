@@ -236,12 +236,9 @@ class _Worker:
             case messages.Abandon(attempt):
                 job.abandoned.add(attempt)
                 job.outbox.abandon(attempt)
-            case messages.Commit(attempt):
-                for partition, spills in job.ledger.commit(attempt).items():
-                    state = job.states[partition]
-                    state += [record for spill in spills for record in spill]
-                    keys = {(record.attempt.task, record.index) for record in state}
-                    assert len(keys) == len(state), "a record was folded twice"
+            case messages.Commits():
+                for commit in order:
+                    self._fold(job, commit.attempt)
             case messages.Extract(_, cut):
                 for partition, state in job.states.items():
                     self._report(messages.Extracted(0, epoch, cut, partition, tuple(state), {}, 0))
@@ -251,6 +248,13 @@ class _Worker:
                     self._report(messages.Saved(0, epoch, partition, (messages.Segment(name, 0),)))
             case messages.EndJob():
                 self._job = None
+
+    def _fold(self, job: _Job, attempt: Attempt) -> None:
+        for partition, spills in job.ledger.commit(attempt).items():
+            state = job.states[partition]
+            state += [record for spill in spills for record in spill]
+            keys = {(record.attempt.task, record.index) for record in state}
+            assert len(keys) == len(state), "a record was folded twice"
 
     def _map(self, sequence: int, index: int) -> None:
         """One spill of the first attempt in the queue, from the record at `index` on."""

@@ -93,6 +93,15 @@ class Running:
             ),
         )
 
+    def updates(self) -> Updates:
+        """Up to the last cut. Closing the generator cancels the job."""
+        try:
+            while isinstance(update := self.poll(), Progress) or not update.cut.final:
+                yield update
+            yield update
+        finally:
+            self.ticket.close()
+
 
 class Witness(Protocol):
     """Follows a run from inside, for a view of it."""
@@ -115,6 +124,8 @@ class Engine:
     watch: Watch | None = None
     """For the record that has been killing the workers of a chain."""
     witness: Witness | None = None
+    previews: bool = False
+    """Whether its jobs read other jobs as they stand, and do not wait for them."""
 
     def start(self, job: Job) -> Running:
         spec = self._spec(job)
@@ -126,14 +137,7 @@ class Engine:
         return running
 
     def run(self, job: Job) -> Updates:
-        """Up to the last cut. Closing the generator cancels the job."""
-        running = self.start(job)
-        try:
-            while isinstance(update := running.poll(), Progress) or not update.cut.final:
-                yield update
-            yield update
-        finally:
-            running.ticket.close()
+        yield from self.start(job).updates()
 
     def finish(self, job: Job) -> Answer:
         *_, answer = self.run(job)
@@ -162,6 +166,7 @@ class Engine:
             checkpoint=(job.memo / f"{type(job.shuffle).__name__}-{units}").checkpoint(),
             held=isinstance(job.output.sink, Holding),
             upstream=tuple(ticket.number for ticket in split.upstream),
+            is_preview=self.previews,
             pins=split.pins,
             watch=self.watch,
             fed_from=job.fed_from,

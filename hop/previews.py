@@ -23,7 +23,11 @@ class Preview(Runner):
     def __init__(self, real: Runner) -> None:
         # A second try would see a later snapshot than the other partitions did.
         engine = replace(
-            real.engine, settings=real.engine.settings.but(retries=0), watch=None, witness=None
+            real.engine,
+            settings=real.engine.settings.but(retries=0),
+            watch=None,
+            witness=None,
+            previews=True,
         )
         super().__init__(engine, Memo(), False, self._give_way, _no_loop)
         self._real, self._was_reading = real, real.is_reading
@@ -33,7 +37,8 @@ class Preview(Runner):
     def planner(self, flow: Flow, stage: Stage, place: Place, sink: Sink) -> Yielding[Planner]:
         if not flow.dataset.is_result:
             raise NoPreview
-        return super().planner(flow, stage, place, sink)
+        yield from self.complete(flow.dataset.reads)
+        return (yield from super().planner(flow, stage, place, sink))
 
     def cache(self, flow: Flow, cache: Cache, place: Place) -> Yielding[Held]:
         held, _table = yield from self.settle(flow, place)

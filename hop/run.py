@@ -12,7 +12,7 @@ from hop.chain import Yielding
 from hop.checkpoint import Memo
 from hop.clock import Clock, Pace
 from hop.columns import hide_objects
-from hop.engine import Answer, Engine, Updates
+from hop.engine import Answer, Engine, Running, Updates
 from hop.flow import Flow
 from hop.iteration import Loop
 from hop.output import Output, Sink, ToClient, check_fits
@@ -131,13 +131,17 @@ class Run:
         if not is_sample:
             request = Request()
         planner = self._completed(planner, sink, request)
-        answers = self._answers(
-            flow, stage, self._read_share() if is_sample else self.clock.progress
-        )
         if stage.top and not (stage.top.sort or stage.shuffle):
-            return answers, _until_enough(replace(planner, cadence=EAGER), stage.top.k)
-        screening = Screening.of(planner)
-        return answers, screening.run() if screening else self.engine.run(planner.job())
+            updates = _until_enough(
+                runner.submit(replace(planner, cadence=EAGER).job()), stage.top.k
+            )
+        elif screening := Screening.of(planner):
+            updates = screening.run()
+        else:
+            updates = runner.submit(planner.job()).updates()
+        yield from runner.complete(flow.dataset.reads)
+        start = self._read_share() if is_sample else self.clock.progress
+        return self._answers(flow, stage, start), updates
 
     def _completed(self, planner: Planner, sink: Sink, request: Request) -> Planner:
         stage = planner.stage
@@ -213,9 +217,9 @@ def _nodes(node: Node) -> Iterator[Node]:
             yield from _nodes(other)
 
 
-def _until_enough(planner: Planner, rows: int) -> Updates:
+def _until_enough(running: Running, rows: int) -> Updates:
     """The first rows of the input are exact as soon as there are that many."""
-    with contextlib.closing(planner.engine.run(planner.job())) as updates:
+    with contextlib.closing(running.updates()) as updates:
         for update in updates:
             if isinstance(update, Progress) or update.cut.final:
                 yield update

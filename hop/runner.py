@@ -36,6 +36,7 @@ class _Unsealed:
     running: Running
     held: Held
     flow: Flow
+    answer: Answer | None = None
 
 
 class Runner(Chain):
@@ -144,52 +145,53 @@ class Runner(Chain):
         return self._loop(self, flow, iterate, place)
 
     def planner(self, flow: Flow, stage: Stage, place: Place, sink: Sink) -> Yielding[Planner]:
-        """Waits for the jobs that the flow reads, as their results size this one."""
-        yield from self.complete(flow.dataset.reads)
+        """Only a sort waits for the jobs that it reads, as their rows decide its ranges."""
+        if isinstance(stage.shuffle, Sort):
+            yield from self.complete(flow.dataset.reads)
         sampled = self._sampled and not flow.dataset.reads
         output, memo = Output(top=stage.top, sink=sink), self._memo_at(place, flow)
         label = next(self.labels)
         return Planner(self.engine, stage, flow.dataset, output, None, None, memo, label, sampled)
 
     def start(self, job: Job, flow: Flow, schema: pl.Schema | None) -> Held:
-        running = self.engine.start(job)
+        running = self.submit(job)
         held = Held(running.ticket, job.label, job.partitions, schema, flow.dataset.size)
         self._unsealed[held] = _Unsealed(running, held, flow)
-        self._tickets.add(running.ticket)
         return held
+
+    def submit(self, job: Job) -> Running:
+        running = self.engine.start(job)
+        self._tickets.add(running.ticket)
+        return running
 
     def complete(self, helds: Iterable[Held]) -> Yielding[list[Answer]]:
         """Wait for jobs. Gives the answers of those that had not ended before."""
-        answers = []
-        for held in helds:
-            while held in self._unsealed:
-                for each in list(self._unsealed.values()):
-                    answer = self._poll(each, POLL_SECONDS if each.held is held else 0)
-                    answers += [answer] if answer and each.held is held else []
-                if held in self._unsealed:
-                    yield from self._while_waiting()
-        return answers
+        awaited = [self._unsealed[held] for held in helds if held in self._unsealed]
+        for each in awaited:
+            yield from self.complete(each.flow.dataset.reads)
+            while not each.answer:
+                self.poll(each)
+                yield from () if each.answer else self._while_waiting()
+        return [each.answer for each in awaited if each.answer]
 
-    def poll(self) -> None:
+    def poll(self, awaited: _Unsealed | None = None) -> None:
         for each in list(self._unsealed.values()):
-            if not isinstance(each.running.job.output.sink, Gauge | ToClient):
-                self._poll(each, 0)
+            self._poll(each, POLL_SECONDS if each is awaited else 0)
 
-    def _poll(self, unsealed: _Unsealed, timeout: float) -> Answer | None:
+    def _poll(self, unsealed: _Unsealed, timeout: float) -> None:
         update, held, dataset = unsealed.running.poll(timeout), unsealed.held, unsealed.flow.dataset
         if not dataset.is_result:
             share = update.share if isinstance(update, Progress) else 1.0
             self.accounts.bytes_read[held.job] = share * dataset.size
         if isinstance(update, Progress):
-            return None
-        del self._unsealed[held]
+            return
+        self._unsealed.pop(held).answer = update
         self.accounts.add(update)
         held.sealed, held.size = True, update.cut.counters.get("hop.shuffled_bytes", 0)
         if gauged := [each for each in update.results if isinstance(each, Gauged)]:
             held.rows, held.size = sum(each.rows for each in gauged), sum(g.size for g in gauged)
             if held.schema is None and held.rows:
                 held.schema = common_schema(g.witness for g in gauged if g.witness is not None)
-        return update
 
     def _kept(self, held: Held) -> Held:
         """It outlasts the run, for as long as something refers to it."""

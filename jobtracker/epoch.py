@@ -1,5 +1,6 @@
 """A job's life with one set of reducers: its tasks, its commits, its cuts and its saves."""
 
+import math
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -16,6 +17,7 @@ from tasktracker.messages import (
     Abandon,
     AttemptFailed,
     Commit,
+    Commits,
     Continues,
     Delivered,
     EndJob,
@@ -29,6 +31,10 @@ from tasktracker.messages import (
     Saved,
     StartJob,
 )
+
+_FEW_HOSTS = 16
+_SECONDS_PER_HOST = 0.001
+"""With more reducers than a few, commits go in bundles, so messages do not grow with both."""
 
 
 @dataclass
@@ -53,15 +59,18 @@ class Job:
 
 class Epoch:
     def __init__(
-        self, job: Job, reducers: Mapping[str, str], pins: Mapping[int, str], now: float
+        self,
+        job: Job,
+        hosts: list[str],
+        addresses: Mapping[str, str],
+        pins: Mapping[int, str],
+        now: float,
     ) -> None:
-        """`reducers` has the address of each worker that may reduce, and `pins` a unit's worker."""
+        """`hosts` has each partition's worker, and `pins` a unit's."""
         self._job, self.number = job, job.epochs
         job.epochs += 1
         self._spec = spec = job.spec
-        names = list(reducers)
-        self.hosts = [names[partition % len(names)] for partition in range(spec.partitions)]
-        self._addresses = tuple(reducers[host] for host in self.hosts)
+        self.hosts, self._addresses = hosts, tuple(addresses[host] for host in hosts)
         self._unready = set(self.hosts)
         self._workers: list[str] = []
         start = spec.checkpoint.prefix if spec.checkpoint else Prefix(spec.fed_from or 0)
@@ -69,18 +78,20 @@ class Epoch:
         self._log = CommitLog(
             sys.maxsize if job.is_endless else spec.units, spec.unordered_units, start
         )
-        self._withheld: list[Commit] = []
+        self._untold: list[Commit] = []
+        self._tell_at = math.inf if spec.blocking else now
         cadence = None if spec.blocking else spec.cadence
         self._cuts = Cuts(cadence, spec.partitions, job.shown, now)
         self._saves = spec.checkpoint and Saves(spec.checkpoint, spec.partitions, now)
-        self._closing = False
+        self.closing = False
+        """Whether the reducers have been told of every commit, and asked for the last cut."""
         self._pinned_workers = set(pins.values())
         self.sealed = False
         """Whether the last cut is in."""
 
     @property
     def deadline(self) -> float:
-        return self._cuts.deadline(self._log)
+        return min(self._cuts.deadline(self._log), self._tell_at if self._untold else math.inf)
 
     @property
     def needs_mappers(self) -> bool:
@@ -132,21 +143,30 @@ class Epoch:
                 yield Persist(job.number, checkpoint)
 
     def tick(self, now: float) -> Iterator[Command]:
-        if self._unready or self._withheld or self._closing:
+        is_blocked = self._spec.blocking and not self._log.complete
+        if self._unready or self.closing or is_blocked:
             return
-        if self._saves and self._saves.begin_if_due(self._log, now):
-            yield from self._tell_reducers(Save(self._job.number))
-        if self._log.complete:
-            # The final write may be long, and should not have to start from the maps again.
-            self._closing = not (self._saves and self._saves.under_way)
-        is_due = not self._log.complete and self._cuts.is_due(self._log, now)
-        if self._closing or is_due or self._job.is_asked:
-            self._job.is_asked = False
-            cut = self._cuts.take(self._log, now)
-            yield from self._tell_reducers(Extract(self._job.number, cut, self._closing))
+        orders: list[Message] = [*self._orders_due(now)]
+        if self._untold and (orders or now >= self._tell_at):
+            orders.insert(0, Commits.of(self._untold))
+            self._untold.clear()
+            self._tell_at = now + _SECONDS_PER_HOST * max(0, len(set(self.hosts)) - _FEW_HOSTS)
+        for order in orders:
+            yield from (Send(host, order) for host in dict.fromkeys(self.hosts))
 
     def end(self) -> Iterator[Command]:
         return (Send(worker, EndJob(self._job.number)) for worker in self._workers)
+
+    def _orders_due(self, now: float) -> Iterator[Save | Extract]:
+        if self._saves and self._saves.begin_if_due(self._log, now):
+            yield Save(self._job.number)
+        if self._log.complete:
+            # The final write may be long, and should not have to start from the maps again.
+            self.closing = not (self._saves and self._saves.under_way)
+        is_due = not self._log.complete and self._cuts.is_due(self._log, now)
+        if self.closing or is_due or self._job.is_asked:
+            self._job.is_asked = False
+            yield Extract(self._job.number, self._cuts.take(self._log, now), self.closing)
 
     def _reduce_orders(self, worker: str) -> Reduce | None:
         spec, checkpoint = self._spec, self._spec.checkpoint
@@ -163,15 +183,7 @@ class Epoch:
             return
         yield from (Send(worker, Abandon(rival)) for rival, worker in rivals.items())
         for commit in self._log.offer(delivered):
-            self._withheld.append(commit)
-            if self._log.complete or not self._spec.blocking:
-                for entry in self._withheld:
-                    yield from self._tell_reducers(entry)
-                self._withheld.clear()
-            yield Report(
-                self._job.number, Progress(min(self._log.progress, 1.0), self._log.frontier)
-            )
+            self._untold.append(commit)
+            progress = Progress(min(self._log.progress, 1.0), self._log.frontier)
+            yield Report(self._job.number, progress)
             yield from self.tick(now)
-
-    def _tell_reducers(self, message: Message) -> Iterator[Command]:
-        return (Send(host, message) for host in dict.fromkeys(self.hosts))

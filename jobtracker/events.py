@@ -61,7 +61,9 @@ class JobSpec:
     held: bool = False
     """Whether the reducers keep their state after the last cut, until the job is cancelled."""
     upstream: tuple[int, ...] = ()
-    """The held jobs whose state this one reads."""
+    """The held jobs whose state this one reads. It begins as their last commits go out."""
+    is_preview: bool = False
+    """Whether it begins at once instead, on that state as it stands."""
     pins: Mapping[int, tuple[int, int]] = field(default_factory=dict)
     """The units that read such state, each with the job and partition whose worker must run it."""
     watch: Watch | None = None
@@ -95,9 +97,10 @@ class Ask:
 
 @dataclass(frozen=True)
 class Resize:
-    """Keep up this many map workers."""
+    """Keep up this many map workers, and at least this many that reduce."""
 
     mappers: int
+    reducers: int = 0
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,10 @@ class Worker:
     tasks_done: int = 0
     seconds_busy: float = 0.0
 
+    @property
+    def maps(self) -> bool:
+        return bool(self.hello and self.hello.maps)
+
     def is_suspect(self, now: float) -> bool:
         is_quiet = now - self.last_heard > QUIET_SECONDS
         return is_quiet or now < self.suspected_until or self.condemned is not None
@@ -48,14 +52,15 @@ class Worker:
 
 
 class Roster:
-    def __init__(self, timeout: float) -> None:
+    def __init__(self, mappers: int, reducers: int, timeout: float) -> None:
+        self.wanted_mappers, self.wanted_reducers = mappers, reducers
         self._timeout = timeout
         self.workers: dict[str, Worker] = {}
         self._gone: set[str] = set()
 
     @property
     def mappers(self) -> list[Worker]:
-        return [each for each in self.workers.values() if each.hello and each.hello.maps]
+        return [each for each in self.workers.values() if each.maps]
 
     def activity(self, now: float) -> dict[str, tuple[int, float]]:
         """The tasks that each mapper has done, and the seconds for which it has had one."""
@@ -77,7 +82,7 @@ class Roster:
         """None for a worker that was given up, whose late messages count for nothing."""
         if name in self._gone:
             return None
-        worker = self.workers.setdefault(name, Worker(name, now))
+        worker = self.workers.get(name) or self.workers.setdefault(name, Worker(name, now))
         worker.last_heard = now
         return worker
 

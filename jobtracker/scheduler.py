@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import cycle, islice
 
+from jobtracker.dispatch import Dispatcher
 from jobtracker.epoch import Epoch, Job
 from jobtracker.events import (
     Alive,
@@ -28,7 +30,6 @@ from jobtracker.events import (
 )
 from jobtracker.roster import SUSPICION_SECONDS, Roster, Worker
 from jobtracker.strikes import Strikes
-from jobtracker.tasks import Vacancy
 from spill.names import Attempt
 from spill.wire import Message
 from tasktracker.messages import (
@@ -42,10 +43,14 @@ from tasktracker.messages import (
     OfEpoch,
 )
 
-MAPPER = "mapper"
+MAPPER, REDUCER = "mapper", "reducer"
 _RETIRED = "was no longer needed"
-QUEUE_DEPTH = 2
-"""A worker holds its next attempt already, so it never waits for the JobTracker."""
+_ENDED = Evicted(Lost("a job that it reads", "has ended"))
+
+_FEW_WORKERS = 32
+_SECONDS_PER_WORKER = 1e-4
+"""With more workers than a few, not every message is cause to look at them all."""
+
 MOST_STILLBORN = 10
 """Workers in a row that may die before they say hello."""
 
@@ -53,11 +58,12 @@ MOST_STILLBORN = 10
 class Scheduler:
     def __init__(self, mappers: int, reducers: int, timeout: float) -> None:
         """The numbers of workers that the pool keeps up, and the silence that means one is hung."""
-        self._expected_mappers, self._expected_reducers = mappers, reducers
-        self.roster = Roster(timeout)
+        self.roster = Roster(mappers, reducers, timeout)
         self._jobs: dict[int, Job] = {}
         self._epochs: dict[int, Epoch] = {}
         """Of the jobs that have their reducers."""
+        self._dispatcher = Dispatcher(self.roster, self._jobs, self._epochs)
+        self._next_round = 0.0
         self._stillborn = 0
         self._broken: str | None = None
 
@@ -75,11 +81,22 @@ class Scheduler:
         if self._broken:
             failures = [Report(number, Failure(self._broken)) for number in self._jobs]
             return commands + self._follow_up(failures, now)
-        commands += [Kill(worker.name) for worker in self.roster.condemn(now)]
-        commands += [*self._retire(), *self._start_epochs(now)]
         for epoch in self._epochs.values():
             commands += epoch.tick(now)
-        return [*commands, *self._dispatch(now)]
+        if isinstance(event, Heard | Alive) and now < self._next_round:
+            worker = self.roster.workers.get(event.worker)
+            is_free = worker and worker.maps and isinstance(event, Heard)
+            return [*commands, *self._dispatcher.to([worker] if worker and is_free else [], now)]
+        return [*commands, *self._round(now)]
+
+    def _round(self, now: float) -> Iterator[Command]:
+        """All that takes a look at every worker."""
+        crowd = max(0, len(self.roster.workers) - _FEW_WORKERS)
+        self._next_round = now + _SECONDS_PER_WORKER * crowd
+        yield from (Kill(worker.name) for worker in self.roster.condemn(now))
+        yield from self._retire()
+        yield from self._start_epochs(now)
+        yield from self._dispatcher.to_all(now)
 
     def _follow_up(self, commands: Iterable[Command], now: float) -> list[Command]:
         """End the jobs that these commands report as over, and note what workers must leave."""
@@ -90,8 +107,8 @@ class Scheduler:
                     continue  # it has had its last word
                 case Send(name) if name not in self.roster.workers:
                     continue
-                case Report(number, Failure() | Evicted()):
-                    pending += self._end(number)
+                case Report(number, Failure() | Evicted() as fate):
+                    pending += self._end(number, fate)
                 case Report(number, Cut(final=True)) if not self._jobs[number].spec.held:
                     pending += self._end(number)
                 case Send(name, Abandon() | EndJob() as order):
@@ -105,7 +122,8 @@ class Scheduler:
                 rivals = (self._jobs[n] for n, each in self._epochs.items() if each.needs_mappers)
                 service = min((job.service for job in rivals), default=0.0)
                 self._jobs[number] = Job(number, spec, Strikes(spec.retries), service)
-                if not all(upstream in self._epochs for upstream in spec.upstream):
+                known = self._epochs if spec.is_preview else self._jobs
+                if not all(upstream in known for upstream in spec.upstream):
                     yield Report(number, Evicted(Lost("a reducer", "was lost")))
             case Cancel(number):
                 yield from self._end(number)
@@ -113,9 +131,12 @@ class Scheduler:
                 job.spec = replace(job.spec, units=max(units, job.spec.units))
             case Ask(number) if number in self._jobs:
                 self._jobs[number].is_asked = True
-            case Resize(mappers):
-                yield from [Replace(MAPPER)] * (mappers - self._expected_mappers)
-                self._expected_mappers = mappers
+            case Resize(mappers, reducers):
+                roster = self.roster
+                yield from [Replace(MAPPER)] * (mappers - roster.wanted_mappers)
+                yield from [Replace(REDUCER)] * (reducers - roster.wanted_reducers)
+                roster.wanted_mappers = mappers
+                roster.wanted_reducers = max(reducers, roster.wanted_reducers)
             case Broken(reason, None):
                 self._broken = self._broken or reason
             case Broken(reason, int(number)) if number in self._jobs:
@@ -158,7 +179,10 @@ class Scheduler:
         if worker.condemned == _RETIRED:
             return
         self._stillborn += worker.hello is None
-        if self._stillborn > MOST_STILLBORN + self._expected_mappers + self._expected_reducers:
+        if (
+            self._stillborn
+            > MOST_STILLBORN + self.roster.wanted_mappers + self.roster.wanted_reducers
+        ):
             self._broken = f"workers keep dying as they start. The last {lost.how}"
             return
         yield from [] if worker.retiring else [Replace(worker.name)]
@@ -177,24 +201,31 @@ class Scheduler:
 
     def _roll_back(self, job: Job, failure: Failure | None, lost: Lost) -> Iterator[Command]:
         """A new epoch starts from the last checkpoint, as soon as there are enough reducers."""
-        for other in self._jobs.values():
-            if job.number in other.spec.upstream and not self._is_sealed(other):
-                yield Report(other.number, failure or Evicted(lost))
         if failure or not self._can_roll_back(job):
             yield Report(job.number, failure or Evicted(lost))
         else:
+            begun = (each for each in self._readers(job.number) if self._has_begun(each))
+            yield from [Report(each.number, Evicted(lost)) for each in begun]
             job.faults["hop.rollbacks"] += 1
             yield from self._epochs.pop(job.number).end()
 
     def _retire(self) -> Iterator[Command]:
         """A worker too many takes no more tasks, and ends once it has delivered those it has."""
         mappers = self.roster.mappers
-        for worker in [each for each in mappers if not each.retiring][self._expected_mappers :]:
+        for worker in [each for each in mappers if not each.retiring][self.roster.wanted_mappers :]:
             worker.retiring = True
         for worker in (each for each in mappers if each.retiring and not each.condemned):
             if not any(epoch.tasks.has_work_on(worker.name) for epoch in self._epochs.values()):
                 worker.condemned = _RETIRED
                 yield Kill(worker.name)
+
+    def _readers(self, number: int) -> list[Job]:
+        """The jobs that have yet to get through this one's state."""
+        readers = (job for job in self._jobs.values() if number in job.spec.upstream)
+        return [job for job in readers if not self._is_sealed(job)]
+
+    def _has_begun(self, job: Job) -> bool:
+        return job.number in self._epochs or job.spec.is_preview
 
     def _is_sealed(self, job: Job) -> bool:
         return job.number in self._epochs and self._epochs[job.number].sealed
@@ -204,62 +235,39 @@ class Scheduler:
 
     def _start_epochs(self, now: float) -> Iterator[Command]:
         for number, job in self._jobs.items():
-            if number in self._epochs:
+            if number in self._epochs or not self._may_begin(job):
                 continue
-            reducers = self.roster.reducers
-            if len(reducers) >= min(job.spec.partitions, self._expected_reducers):
-                places = job.spec.pins.items()
-                pins = {unit: self._epochs[other].hosts[at] for unit, (other, at) in places}
-                self._epochs[number] = epoch = Epoch(job, reducers, pins, now)
-                for name, worker in self.roster.workers.items():
-                    yield from epoch.enlist(name, maps=bool(worker.hello and worker.hello.maps))
+            places = job.spec.pins.items()
+            pins = {unit: self._epochs[other].hosts[at] for unit, (other, at) in places}
+            hosts = self._hosts(job.spec.partitions)
+            self._epochs[number] = epoch = Epoch(job, hosts, self.roster.reducers, pins, now)
+            for name, worker in self.roster.workers.items():
+                yield from epoch.enlist(name, worker.maps)
 
-    def _dispatch(self, now: float) -> Iterator[Command]:
-        for epoch in self._epochs.values():
-            for name, run in epoch.pinned_attempts(now):
-                self.roster.workers[name].take(run.attempt, now)
-                yield Send(name, run)
-        busy = [number for number, epoch in self._epochs.items() if epoch.needs_mappers]
-        mappers = self.roster.mappers if busy else []
-        suspects = [worker.name for worker in mappers if worker.is_suspect(now)]
-        if len(suspects) == len(mappers):
-            suspects = []
-        # Between jobs, each choice waits until a worker is free and the last task's time is known.
-        for depth in range(QUEUE_DEPTH if len(busy) == 1 else 1):
-            for worker in mappers:
-                if len(worker.queue) == depth and self._may_take_more(worker, suspects):
-                    vacancy = Vacancy(worker.name, not depth, self._expected_mappers, suspects, now)
-                    yield from self._assign(worker, vacancy, busy)
+    def _may_begin(self, job: Job) -> bool:
+        """A worker obeys in order, so it reads each partition as soon as that one is done."""
+        spec = job.spec
+        for upstream in map(self._epochs.get, spec.upstream):
+            if not (upstream and (upstream.closing or spec.is_preview)):
+                return False
+        return len(self.roster.reducers) >= min(spec.partitions, self.roster.wanted_reducers)
 
-    def _may_take_more(self, worker: Worker, suspects: list[str]) -> bool:
-        if worker.name in suspects or worker.retiring or worker.unwanted_since < math.inf:
-            return False
-        return not any(epoch.tasks.isolates(worker.name) for epoch in self._epochs.values())
+    def _hosts(self, partitions: int) -> list[str]:
+        """The sides of a join must lie together, even if reducers have come in between."""
+        for number, epoch in self._epochs.items():
+            if self._jobs[number].spec.held and len(epoch.hosts) == partitions:
+                return epoch.hosts
+        return list(islice(cycle(self.roster.reducers), partitions))
 
-    def _assign(self, worker: Worker, vacancy: Vacancy, busy: list[int]) -> Iterator[Command]:
-        """To the job that has had the least of the workers' time."""
-        for number in sorted(busy, key=lambda number: self._service(number, vacancy.now)):
-            if run := self._epochs[number].next_attempt(vacancy):
-                worker.take(run.attempt, vacancy.now)
-                yield Send(worker.name, run)
-                return
-
-    def _service(self, number: int, now: float) -> float:
-        at_work = (
-            each for each in self.roster.mappers if each.queue and each.queue[0].job == number
-        )
-        return self._jobs[number].service + sum(now - each.busy_since for each in at_work)
-
-    def _end(self, number: int) -> Iterator[Command]:
+    def _end(self, number: int, fate: Failure | Evicted = _ENDED) -> Iterator[Command]:
+        """Its readers share its fate."""
         self._jobs.pop(number, None)
-        for other in self._jobs.values():
-            if number in other.spec.upstream and not self._is_sealed(other):
-                yield Report(other.number, Evicted(Lost("a job that it reads", "has ended")))
+        yield from (Report(reader.number, fate) for reader in self._readers(number))
         if epoch := self._epochs.pop(number, None):
             yield from epoch.end()
 
 
 def _expect_to_leave(worker: Worker, order: Abandon | EndJob, now: float) -> None:
-    for attempt in worker.queue[:1] if worker.hello and worker.hello.maps else ():
+    for attempt in worker.queue[:1] if worker.maps else ():
         if order in (Abandon(attempt), EndJob(attempt.job)):
             worker.unwanted_since = min(worker.unwanted_since, now)

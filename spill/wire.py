@@ -14,7 +14,7 @@ class Message:
         _KINDS[cls.__name__] = cls
 
 
-def encode(message: Message) -> bytes:
+def encode(message: Message | list[Any]) -> bytes:
     return bytes(msgpack.packb(message, default=_flatten))
 
 

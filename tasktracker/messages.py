@@ -1,9 +1,10 @@
 """The control messages between the JobTracker and its workers."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from spill.names import Attempt
-from spill.wire import Message
+from spill.names import Attempt, Task
+from spill.wire import Message, decode, encode
 
 Position = tuple[int, ...] | None
 """A place in a unit, which only the source understands. None is its start."""
@@ -71,7 +72,7 @@ class Abandon(Message):
 
 
 @dataclass(frozen=True)
-class Commit(Message):
+class Commit:
     """An entry of the commit log."""
 
     attempt: Attempt
@@ -82,6 +83,33 @@ class Commit(Message):
     @property
     def ends_unit(self) -> bool:
         return self.resume is None
+
+
+@dataclass(frozen=True)
+class Commits(Message):
+    """The log's next entries, packed once for all the reducers."""
+
+    job: int
+    epoch: int
+    entries: bytes
+
+    @classmethod
+    def of(cls, commits: Sequence[Commit]) -> "Commits":
+        entries = [
+            (
+                each.attempt.task.unit,
+                each.attempt.task.link,
+                each.attempt.number,
+                each.share,
+                each.resume,
+            )
+            for each in commits
+        ]
+        return cls(commits[0].attempt.job, commits[0].attempt.epoch, encode(entries))
+
+    def __iter__(self) -> Iterator[Commit]:
+        for unit, link, number, share, resume in decode(self.entries):
+            yield Commit(Attempt(self.job, self.epoch, Task(unit, link), number), share, resume)
 
 
 @dataclass(frozen=True)

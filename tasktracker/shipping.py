@@ -28,7 +28,7 @@ class Courier(Protocol):
 
 
 class ByReference:
-    """For threads of one process. Each parcel is unpacked once."""
+    """For threads of one process. A parcel is unpacked once, unless it is an error."""
 
     def __init__(self) -> None:
         self._things: dict[bytes, object] = {}
@@ -40,7 +40,8 @@ class ByReference:
         return parcel
 
     def unpack(self, parcel: bytes) -> Any:
-        return self._things.pop(parcel)
+        thing = self._things[parcel]
+        return thing if isinstance(thing, BaseException) else self._things.pop(parcel)
 
 
 class ByPickle:

@@ -25,7 +25,7 @@ from tasktracker.map_task import run_map_task
 from tasktracker.messages import (
     HEARTBEAT_SECONDS,
     Abandon,
-    Commit,
+    Commits,
     EndJob,
     Extract,
     Gone,
@@ -159,10 +159,11 @@ class TaskTracker:
             case RunAttempt(attempt):
                 job, clue = self._jobs[attempt.job], self._around.clue
                 self._work.put((job, partial(run_map_task, job, message, self._spill_thread, clue)))
-            case Commit(attempt):
-                reducing = self._reducing[attempt.job]
-                spills = reducing.ledger.commit(attempt)
-                self._reduce(attempt.job, partial(reducing.task.fold, message, spills))
+            case Commits(number):
+                reducing = self._reducing[number]
+                for commit in message:
+                    spills = reducing.ledger.commit(commit.attempt)
+                    self._reduce(number, partial(reducing.task.fold, commit, spills))
             case Extract(number):
                 self._reduce(number, partial(self._reducing[number].task.extract, message))
             case Save(number):

@@ -10,10 +10,14 @@ from jobtracker.events import (
     Cadence,
     Cancel,
     Cut,
+    Evicted,
+    Failure,
     Heard,
     JobSpec,
     Kill,
+    Lost,
     Report,
+    Resize,
     Send,
     Submit,
     Suspect,
@@ -24,7 +28,8 @@ from jobtracker.tasks import LOOK_AHEAD
 from spill.names import Task
 from tasktracker.messages import (
     Abandon,
-    Commit,
+    AttemptFailed,
+    Commits,
     Continues,
     Delivered,
     EndJob,
@@ -34,6 +39,7 @@ from tasktracker.messages import (
     Mapped,
     Ready,
     RunAttempt,
+    StartJob,
 )
 
 
@@ -80,14 +86,18 @@ class Cluster:
 
     def log(self):
         """What the reducers were told, which must be the same for both."""
-        told = self.sent(Commit | Extract)
+        told = self.sent(Commits | Extract)
         logs = [[message for worker, message in told if worker == name] for name in ("r0", "r1")]
         assert logs[0] == logs[1]
-        return [m.attempt.task.unit if isinstance(m, Commit) else "cut" for m in logs[0]]
+        entries = (each for m in logs[0] for each in (m if isinstance(m, Commits) else [None]))
+        return [each.attempt.task.unit if each else "cut" for each in entries]
+
+    def reports(self, kind):
+        reports = (command for command in self.commands if isinstance(command, Report))
+        return [(each.job, each.update) for each in reports if isinstance(each.update, kind)]
 
     def cuts(self):
-        updates = (command.update for command in self.commands if isinstance(command, Report))
-        return [update for update in updates if isinstance(update, Cut)]
+        return [cut for _job, cut in self.reports(Cut)]
 
 
 def test_commits_are_in_task_order_and_cuts_fall_on_shares():
@@ -108,7 +118,7 @@ def test_the_first_attempt_delivered_wins():
     cluster.handle(Tick())
     for number in (1, 0):
         cluster.finish(1, number=number)
-    assert [commit.attempt.number for _worker, commit in cluster.sent(Commit)[::2]] == [0, 1]
+    assert [commit.attempt.number for _worker, (commit,) in cluster.sent(Commits)[::2]] == [0, 1]
     assert [(worker, order.attempt.number) for worker, order in cluster.sent(Abandon)] == [
         ("m1", 0)
     ]
@@ -179,6 +189,58 @@ def test_a_chain_stays_with_its_reader_and_commits_link_by_link():
     assert cluster.log() == []
     cluster.finish(1, link=0, resume=(99,))
     assert cluster.log() == [1, 1]
+
+
+def chained(**spec):
+    """Job 1 is submitted with job 0, and reads its two partitions."""
+    cluster = Cluster(2, held=True)
+    pins = {0: (0, 0), 1: (0, 1)}
+    cluster.handle(Submit(1, JobSpec(b"", b"", 2, 2, upstream=(0,), pins=pins, **spec)))
+    return cluster
+
+
+def has_begun(cluster, job):
+    return any(start.job == job for _worker, start in cluster.sent(StartJob))
+
+
+def test_a_later_job_begins_behind_the_last_commit_and_before_the_last_cut_is_in():
+    cluster = chained()
+    cluster.finish(0)
+    assert not has_begun(cluster, 1)
+    cluster.finish(1)
+    for name in ("r0", "r1"):
+        cluster.hear(name, Ready(1, 0))
+    told = [type(m) for name, m in cluster.sent(Commits | Extract | RunAttempt) if name == "r1"]
+    assert (told, cluster.cuts()) == ([Commits, Commits, Extract, RunAttempt], [])
+
+
+def test_a_preview_begins_at_once():
+    assert has_begun(chained(is_preview=True), 1)
+
+
+@pytest.mark.parametrize(("is_preview", "evicted"), [(False, []), (True, [1])])
+def test_a_job_that_waits_outlives_a_rollback_of_the_one_before(is_preview, evicted):
+    cluster = chained(is_preview=is_preview)
+    cluster.handle(Lost("r0", "was killed"))
+    assert [job for job, _update in cluster.reports(Evicted)] == evicted
+
+
+def test_a_failure_passes_down_a_chain():
+    cluster = chained()
+    worker, attempt = cluster.attempts()[Task(0)]
+    cluster.hear(worker, AttemptFailed(attempt, b"why", may_pass=False))
+    assert cluster.reports(Failure) == [(0, Failure(b"why")), (1, Failure(b"why"))]
+
+
+def test_held_jobs_lie_together_though_reducers_are_added():
+    cluster = Cluster(2)
+    cluster.handle(Submit(1, JobSpec(b"", b"", 2, partitions=3, held=True)))
+    cluster.handle(Resize(2, 3))
+    cluster.hear("r2", Hello(maps=False, address="r2"))
+    for job, partitions in ((2, 3), (3, 4)):
+        cluster.handle(Submit(job, JobSpec(b"", b"", 2, partitions, held=True)))
+    places = {start.job: start.reducers for _worker, start in cluster.sent(StartJob)}
+    assert (places[1], places[3]) == (places[2], ("r0", "r1", "r2", "r0"))
 
 
 def test_cancelling_frees_the_workers_and_ignores_late_news():
