@@ -1,20 +1,18 @@
-"""Chained jobs, joins and loops."""
+"""Joins and loops."""
 
 import csv
-import json
 import statistics
-from pathlib import Path
 
 import polars as pl
 
 import hop as engine
 from experiments import data, queries
 from experiments.measure import (
+    EXAMPLES,
     WORKERS,
     agree,
     hop,
     if_installed,
-    median,
     offline,
     program,
     race,
@@ -24,21 +22,6 @@ from experiments.measure import (
 from experiments.results import report
 from experiments.suite import cases, experiment, sized
 from experiments.tables import against_duckdb
-
-PROGRAMS, EXAMPLES = Path(__file__).with_name("programs"), Path(__file__).parents[1] / "examples"
-
-
-@experiment
-def chain(rounds: int) -> None:
-    """Count words, then how many words have each count."""
-    command = hop("run", PROGRAMS / "hop_histogram.py", warm(data.linux()), "--format", "snapshots")
-    runs = race({"pipelined": command, "blocking": [*command, "--mode", "blocking"]}, rounds)
-    agree("chain", {who: json.loads(each[0].lines[-1][1])["rows"] for who, each in runs.items()})
-    first = statistics.median(each.lines[0][0] for each in runs["pipelined"])
-    report("Two jobs: first answer", first, "blocking", median(runs["blocking"]))
-    report(
-        "Two jobs: exact answer", median(runs["pipelined"]), "blocking", median(runs["blocking"])
-    )
 
 
 @experiment

@@ -17,7 +17,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, wraps
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +66,21 @@ def scratch() -> Iterator[Path]:
     """A temporary folder on the disk that the inputs are on."""
     with tempfile.TemporaryDirectory(dir=folder()) as name:
         yield Path(name)
+
+
+def slices(path: Path, count: int) -> list[tuple[int, int]]:
+    """The starts and ends of about equal parts of a file, in whole lines."""
+    size, edges = path.stat().st_size, {0}
+    with open(path, "rb") as file:
+        for number in range(1, count + 1):
+            edges.add(file.seek(number * size // count) + len(file.readline()))
+    return list(pairwise(sorted(edges)))
+
+
+def read_slice(path: Path, start: int, end: int) -> bytes:
+    with open(path, "rb") as file:
+        file.seek(start)
+        return file.read(end - start)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from experiments.measure import (
     program,
     race,
     warm,
+    warm_session,
 )
 from experiments.results import report
 from experiments.suite import LeftOut, cases, experiment, options
@@ -37,8 +38,7 @@ def recovery(rounds: int) -> None:
     def seconds(workers: int, fault: Fault | None = None, usual: float = 0) -> float:
         times = []
         for _ in range(rounds):
-            with engine.Session(workers=workers) as session:
-                engine.from_items(range(99)).map(abs).run()
+            with warm_session(workers=workers) as session:
                 began = time.perf_counter()
                 with fault(session, usual) if fault else contextlib.nullcontext():
                     answers.add(plan.run(reducers=WORKERS).rows()[0])

@@ -1,22 +1,26 @@
 """Timing whole processes, taking turns so that a noisy machine treats all alike."""
 
 import contextlib
+import hashlib
 import importlib.util
 import os
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 
+import hop as engine
 from experiments.results import leave_out, report
 from experiments.suite import options, sized
 
 WORKERS = 2
+EXAMPLES = Path(__file__).parents[1] / "examples"
 SETTLE_SECONDS = 3
 """A virtual machine takes freed memory back, so a run straight after another has a head start.
 Each is followed by a rest as long as itself, up to this."""
@@ -76,14 +80,17 @@ def prime(command: Command) -> None:
 
 
 def race(
-    commands: Mapping[str, Command], rounds: int, before: Callable[[str], None] = lambda _: None
+    commands: Mapping[str, Command],
+    rounds: int,
+    before: Callable[[str], None] = lambda _: None,
+    longest_rest: float = SETTLE_SECONDS,
 ) -> dict[str, list[Run]]:
     runs: dict[str, list[Run]] = {name: [] for name in commands}
     rest = 0.0
     for _ in range(rounds):
         for name, command in commands.items():
             before(name)
-            time.sleep(sized(min(rest, SETTLE_SECONDS), 0))
+            time.sleep(sized(min(rest, longest_rest), 0))
             runs[name].append(run(command))
             rest = runs[name][-1].seconds
     return runs
@@ -110,11 +117,41 @@ def peak_bytes(command: Command) -> int:
 
 def warm(path: Path) -> Path:
     """Bring an input into the page cache."""
-    for file in [path] if path.is_file() else filter(Path.is_file, path.rglob("*")):
+    for file in _files(path):
         with open(file, "rb") as opened:
             while opened.read(1 << 22):
                 pass
     return path
+
+
+def evict(path: Path) -> None:
+    """Take an input out of the page cache."""
+    for file in _files(path):
+        with open(file, "rb") as opened:
+            os.fsync(opened.fileno())
+            os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def _files(path: Path) -> list[Path]:
+    return [path] if path.is_file() else list(filter(Path.is_file, path.rglob("*")))
+
+
+@contextlib.contextmanager
+def warm_session(**settings: Any) -> Iterator[engine.Session]:
+    """One whose workers have all started."""
+    with engine.Session(**{"workers": WORKERS} | settings) as session:
+        engine.from_items(range(99)).map(abs).run()
+        yield session
+
+
+def digest(folder: Path) -> str:
+    """Of the part files, end to end."""
+    summary = hashlib.sha256()
+    for part in sorted(folder.glob("part-*")):
+        with open(part, "rb") as file:
+            while chunk := file.read(1 << 22):
+                summary.update(chunk)
+    return summary.hexdigest()
 
 
 def agree(what: str, answers: Mapping[str, object]) -> None:

@@ -1,7 +1,6 @@
 """Word counts and sorts."""
 
 import csv
-import hashlib
 import json
 import shutil
 import statistics
@@ -14,6 +13,7 @@ from experiments.measure import (
     WORKERS,
     Run,
     agree,
+    digest,
     hop,
     if_installed,
     median,
@@ -135,12 +135,3 @@ def _first_with(leaders: set[str], result: Run) -> float:
         for when, line in result.lines
         if {row["word"] for row in json.loads(line)["rows"][: len(leaders)]} == leaders
     )
-
-
-def digest(folder: Path) -> str:
-    digest = hashlib.sha256()
-    for part in sorted(folder.glob("part-*")):
-        with open(part, "rb") as file:
-            while chunk := file.read(1 << 22):
-                digest.update(chunk)
-    return digest.hexdigest()

@@ -1,4 +1,4 @@
-"""A query in DuckDB."""
+"""A query in DuckDB. It is printed, or written to a path that follows it."""
 
 import csv
 import os
@@ -8,5 +8,10 @@ import duckdb
 
 connection = duckdb.connect(config={"threads": os.environ["WORKERS"]})
 connection.execute("SET enable_progress_bar = false")
-result = connection.sql(sys.argv[1])
-csv.writer(sys.stdout).writerows([result.columns, *result.fetchall()])
+query, *target = sys.argv[1:]
+result = connection.sql(query)
+if target:
+    os.makedirs(os.path.dirname(target[0]))
+    (result.write_parquet if target[0].endswith(".parquet") else result.write_csv)(target[0])
+else:
+    csv.writer(sys.stdout).writerows([result.columns, *result.fetchall()])
