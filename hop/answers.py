@@ -88,7 +88,8 @@ class Answers:
         shown = tuple(note.removeprefix(NOTE) for note in notes[:_MOST_NOTES])
         shown += tuple(self.earlier.notes | dict.fromkeys(answer.notes))
         measures = (*self.earlier.measures, *answer.measures)
-        return Snapshot(table, progress, kind, shown, elapsed, dict(counters), measures=measures)
+        snapshot = Snapshot(table, progress, kind, shown, elapsed, dict(counters))
+        return replace(snapshot, measures=measures, keys=tuple(self.stage.key_names))
 
     def _caveats(self, table: pl.DataFrame) -> list[str]:
         stage, notes = self.stage, []

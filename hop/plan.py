@@ -2,60 +2,38 @@
 
 from __future__ import annotations
 
-import contextlib
-import math
-import os
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, Unpack, cast, get_args
+from typing import Any, get_args
 
 import polars as pl
 
 from hop.aggregates.aggregation import Aggregation
 from hop.aggregates.custom import Aggregate
 from hop.aggregates.formula import Formula
-from hop.binding import Binder
-from hop.columns import reveal_objects
 from hop.errors import brief, check_callable, check_choice, check_count
-from hop.execution import Events, execute
-from hop.explain import explain
 from hop.expressions import Column, Columns, one_expression, planning, row_expressions, to_schema
 from hop.joins.matching import match_sides
-from hop.operations import MapReduce, Operation, Sort, Top
-from hop.publish import Destination
-from hop.pushdown import push_down
+from hop.operations import MapReduce, Sort, Top
 from hop.python_steps import FlatMap, Map, MapBatches
 from hop.recipe import Cache, How, Iterate, Join, Recipe, Union
-from hop.request import Request
-from hop.session import current_tracker, resolve
-from hop.settings import Options
-from hop.snapshot import Snapshot, bar_columns
+from hop.runnable import PathLike as PathLike
+from hop.runnable import Runnable
+from hop.snapshot import bar_columns
 from hop.sources.dataset import Input
 from hop.sources.items import Items
-from hop.sources.lines import LINE
 from hop.sources.union import united
 from hop.steps import Filter, Select, WithColumns
-from hop.stopping import Until
 from hop.streams.window import Duration, Window, microseconds
 from hop.words import Words
-from jobtracker.events import Cadence
 from spill.errors import HopError
-from tasktracker.scratch import Scratch
 
-PathLike = str | os.PathLike[str]
 Function = Callable[..., Any]
 Schema = Mapping[str, Any]
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Plan:
+class Plan(Runnable):
     """Each method that adds a step returns a new plan. Nothing is read until it runs."""
-
-    recipe: Recipe
-    known_schema: pl.Schema | None
-    """None until the input is opened, or until a function has run."""
 
     @classmethod
     def of(cls, source: Input) -> Plan:
@@ -248,98 +226,9 @@ class Plan:
         iterate = Iterate(_OnPlans(step), rounds, converged and _OnPlans(converged), keys)
         return self if rounds == 0 else Plan(self.recipe.then(iterate), None)
 
-    # Running
-
-    def run(self, until: Until | None = None, **settings: Unpack[Options]) -> Snapshot:
-        """The exact answer, or the first snapshot that satisfies the stop rule `until`."""
-        return last_snapshot(self.events(Request(until=until), settings))
-
-    def snapshots(
-        self, every: float | str = 0.5, until: Until | None = None, **settings: Unpack[Options]
-    ) -> Generator[Snapshot, None, None]:
-        """Early answers and then the last one, `every` so many seconds or a share such as "5%".
-
-        A slow consumer skips to the newest. Leaving the loop cancels the job.
-        """
-        return only_snapshots(self.events(Request(parse_cadence(every), until), settings))
-
-    def write(
-        self,
-        path: PathLike,
-        format: str | None = None,
-        *,
-        overwrite: bool = False,
-        until: Until | None = None,
-        **settings: Unpack[Options],
-    ) -> Snapshot:
-        """Publish the result as a folder of part files. The snapshot's table lists them.
-
-        `format` is "text", "csv", "jsonl" or "parquet". Without one, the path's suffix decides,
-        or else lines are text and anything else is CSV. Only an exact result gets `_SUCCESS`.
-
-        A stream goes on writing, as JSON lines by default, and `path` may be "-" or an address.
-        """
-        return last_snapshot(self.events(self.writing(path, format, overwrite, until), settings))
-
-    def head(self, n: int = 5, **settings: Unpack[Options]) -> pl.DataFrame:
-        """The first rows of the result. A plan of row steps alone stops once it has them."""
-        check_count("n", n, least=0)
-        return self.then(Top(n, None)).run(**settings).values
-
-    @property
-    def schema(self) -> pl.Schema:
-        """The result's columns, bars aside. After a Python function, finding them takes a run."""
-        schema = self.known_schema
-        if schema is None:
-            with self._binder() as binder:
-                schema = binder.bind(self.recipe).schema
-        if schema is None:
-            return self.head(1000).schema
-        return reveal_objects(pl.DataFrame(schema=schema)).schema
-
-    def explain(self, format: str = "text", **settings: Unpack[Options]) -> str:
-        """The jobs that would run, as "text" or "json". No function of yours is called."""
-        check_choice("format", format, "text", "json")
-        with self._binder() as binder:
-            node = push_down(binder.bind(self.recipe))
-            return explain(node, resolve(settings)[0].budget, as_json=format == "json")
-
-    def events(self, request: Request, settings: Options) -> Events:
-        """Snapshots with progress reports in between, for live views."""
-        if self.is_stream:
-            from hop.streams.execution import execute_stream  # a batch job needs no servers
-
-            return execute_stream(self.recipe, cast(Any, self.recipe.input), request, settings)
-        return execute(self.recipe, request, settings)
-
-    @property
-    def is_stream(self) -> bool:
-        return getattr(self.recipe.input, "is_endless", False)
-
-    def writing(
-        self, path: PathLike, format: str | None, overwrite: bool, until: Until | None
-    ) -> Request:
-        if self.is_stream:
-            from hop.streams.sinks import Target
-
-            return Request(until=until, target=Target(os.fspath(path), format))
-        is_lines = self.known_schema is not None and self.known_schema.names() == [LINE]
-        default = "text" if is_lines else "csv"
-        return Request(
-            None, until, Destination.choose(Path(path).expanduser(), format, default, overwrite)
-        )
-
     def __repr__(self) -> str:
         names = [type(each).__name__ for each in (self.recipe.input, *self.recipe.operations)]
         return f"<hop.Plan: {' > '.join(names)}>"
-
-    def then(self, operation: Operation) -> Plan:
-        return Plan(self.recipe.then(operation), operation.schema_after(self.known_schema))
-
-    @contextlib.contextmanager
-    def _binder(self) -> Iterator[Binder]:
-        with contextlib.closing(Scratch()) as scratch:
-            yield Binder(scratch.path, current_tracker())
 
     def _sort(self, step: str, by: Sequence[Columns], descending: bool | Sequence[bool]) -> Sort:
         keys = row_expressions(step, by or (self.known_schema.names() if self.known_schema else ()))
@@ -391,26 +280,9 @@ def _as_plan(step: str, rows: Plan | pl.DataFrame) -> Plan:
     return rows if isinstance(rows, Plan) else Plan.of(Items(rows))
 
 
-def parse_cadence(every: float | str) -> Cadence:
-    text = str(every).strip()
-    with contextlib.suppress(ValueError):
-        if 0 < (number := float(text.removesuffix("%").removesuffix("s"))) < math.inf:
-            return Cadence(share=number / 100) if text.endswith("%") else Cadence(seconds=number)
-    raise HopError(f'every takes seconds, such as 0.5, or a share, such as "5%", not {every!r}')
-
-
 def _python(
     function: Function, setup: Function | None, schema: Schema | None
 ) -> tuple[Function, Function | None, pl.Schema | None]:
     check_callable(required=True, function=function)
     check_callable(required=False, setup=setup)
     return function, setup, None if schema is None else to_schema(schema)
-
-
-def only_snapshots(events: Events) -> Generator[Snapshot, None, None]:
-    with contextlib.closing(events):
-        yield from (event for event in events if isinstance(event, Snapshot))
-
-
-def last_snapshot(events: Events) -> Snapshot:
-    return deque(only_snapshots(events), maxlen=1)[0]

@@ -36,6 +36,8 @@ class Snapshot:
     """Why the run ended before its exact answer, if it did."""
     measures: tuple[Measure, ...] = field(default=(), repr=False)
     is_stream: bool = field(default=False, repr=False)
+    keys: tuple[str, ...] = field(default=(), repr=False)
+    """What the last `group_by` called its keys. A later step may have renamed or dropped them."""
 
     @property
     def profile(self) -> pl.DataFrame:

@@ -15,11 +15,11 @@ from rich.table import Table
 from rich.text import Text
 
 from hop.cli.tables import describe
-from hop.cli.terminal import printable
-from hop.cli.wording import basis, caveats, percent
 from hop.execution import Events
 from hop.snapshot import Snapshot
 from hop.streams.window import CLOSED
+from hop.views.escaping import printable
+from hop.views.wording import basis, caveats, percent
 
 _FRAME_SECONDS = 0.2
 _RECENT = 50  # progress reports that the pace is taken from

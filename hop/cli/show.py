@@ -7,14 +7,15 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from hop.cli.terminal import printable
-from hop.cli.wording import caveats
 from hop.execution import Events
 from hop.formats import FORMATS, snapshot_json
-from hop.plan import Plan, last_snapshot, only_snapshots, parse_cadence
+from hop.plan import Plan
 from hop.request import Request
+from hop.runnable import last_snapshot, only_snapshots, parse_cadence
 from hop.snapshot import Snapshot
 from hop.stopping import Until
+from hop.views.escaping import printable
+from hop.views.wording import caveats
 from spill.errors import HopError
 from tasktracker.scratch import Scratch
 

@@ -10,9 +10,9 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from hop.cli.terminal import printable
 from hop.formats import dicts, to_text
 from hop.snapshot import Snapshot, bar_columns
+from hop.views.escaping import printable
 
 MOST_ROWS = 1000
 _CHART_WIDTH = 24

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from hop.snapshot import Snapshot
 from hop.sources.tables.table_reader import SKIPPED
+from hop.streams.reducer import LATE
 
 
 def percent(share: float) -> str:
@@ -19,7 +20,7 @@ def basis(snapshot: Snapshot) -> str:
 def caveats(last: Snapshot) -> Iterator[str]:
     if skipped := last.counters.get(SKIPPED):
         yield f"bad rows skipped: {skipped:,}"
-    if late := last.counters.get("hop.late_rows"):
+    if late := last.counters.get(LATE):
         yield f"late rows left out: {late:,}"
     if last.kind != "exact" and not last.is_stream:
         by = f" by {last.stop_reason}" if last.stop_reason else ""

@@ -1,0 +1,146 @@
+"""The half of a plan that runs it."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+from collections import deque
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self, Unpack, cast
+
+import polars as pl
+
+from hop.binding import Binder
+from hop.columns import reveal_objects
+from hop.errors import check_choice, check_count
+from hop.execution import Events, execute
+from hop.explain import explain
+from hop.operations import Operation, Top
+from hop.publish import Destination
+from hop.pushdown import push_down
+from hop.recipe import Recipe
+from hop.request import Request
+from hop.session import current_tracker, resolve
+from hop.settings import Options
+from hop.snapshot import Snapshot
+from hop.sources.lines import LINE
+from hop.stopping import Until
+from jobtracker.events import Cadence
+from spill.errors import HopError
+from tasktracker.scratch import Scratch
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Runnable:
+    recipe: Recipe
+    known_schema: pl.Schema | None
+    """None until the input is opened, or until a function has run."""
+
+    def run(self, until: Until | None = None, **settings: Unpack[Options]) -> Snapshot:
+        """The exact answer, or the first snapshot that satisfies the stop rule `until`."""
+        return last_snapshot(self.events(Request(until=until), settings))
+
+    def snapshots(
+        self, every: float | str = 0.5, until: Until | None = None, **settings: Unpack[Options]
+    ) -> Generator[Snapshot, None, None]:
+        """Early answers and then the last one, `every` so many seconds or a share such as "5%".
+
+        A slow consumer skips to the newest. Leaving the loop cancels the job.
+        """
+        return only_snapshots(self.events(Request(parse_cadence(every), until), settings))
+
+    def write(
+        self,
+        path: PathLike,
+        format: str | None = None,
+        *,
+        overwrite: bool = False,
+        until: Until | None = None,
+        **settings: Unpack[Options],
+    ) -> Snapshot:
+        """Publish the result as a folder of part files. The snapshot's table lists them.
+
+        `format` is "text", "csv", "jsonl" or "parquet". Without one, the path's suffix decides,
+        or else lines are text and anything else is CSV. Only an exact result gets `_SUCCESS`.
+
+        A stream goes on writing, as JSON lines by default, and `path` may be "-" or an address.
+        """
+        return last_snapshot(self.events(self.writing(path, format, overwrite, until), settings))
+
+    def head(self, n: int = 5, **settings: Unpack[Options]) -> pl.DataFrame:
+        """The first rows of the result. A plan of row steps alone stops once it has them."""
+        check_count("n", n, least=0)
+        return self.then(Top(n, None)).run(**settings).values
+
+    @property
+    def schema(self) -> pl.Schema:
+        """The result's columns, bars aside. After a Python function, finding them takes a run."""
+        schema = self.known_schema
+        if schema is None:
+            with self._binder() as binder:
+                schema = binder.bind(self.recipe).schema
+        if schema is None:
+            return self.head(1000).schema
+        return reveal_objects(pl.DataFrame(schema=schema)).schema
+
+    def explain(self, format: str = "text", **settings: Unpack[Options]) -> str:
+        """The jobs that would run, as "text" or "json". No function of yours is called."""
+        check_choice("format", format, "text", "json")
+        with self._binder() as binder:
+            node = push_down(binder.bind(self.recipe))
+            return explain(node, resolve(settings)[0].budget, as_json=format == "json")
+
+    def events(self, request: Request, settings: Options) -> Events:
+        """Snapshots with progress reports in between, for live views."""
+        if self.is_stream:
+            from hop.streams.execution import execute_stream  # a batch job needs no servers
+
+            return execute_stream(self.recipe, cast(Any, self.recipe.input), request, settings)
+        return execute(self.recipe, request, settings)
+
+    @property
+    def is_stream(self) -> bool:
+        return getattr(self.recipe.input, "is_endless", False)
+
+    def writing(
+        self, path: PathLike, format: str | None, overwrite: bool, until: Until | None
+    ) -> Request:
+        if self.is_stream:
+            from hop.streams.sinks import Target
+
+            return Request(until=until, target=Target(os.fspath(path), format))
+        is_lines = self.known_schema is not None and self.known_schema.names() == [LINE]
+        default = "text" if is_lines else "csv"
+        return Request(
+            None, until, Destination.choose(Path(path).expanduser(), format, default, overwrite)
+        )
+
+    def then(self, operation: Operation) -> Self:
+        return type(self)(self.recipe.then(operation), operation.schema_after(self.known_schema))
+
+    @contextlib.contextmanager
+    def _binder(self) -> Iterator[Binder]:
+        with contextlib.closing(Scratch()) as scratch:
+            yield Binder(scratch.path, current_tracker())
+
+
+def parse_cadence(every: float | str) -> Cadence:
+    text = str(every).strip()
+    with contextlib.suppress(ValueError):
+        if 0 < (number := float(text.removesuffix("%").removesuffix("s"))) < math.inf:
+            return Cadence(share=number / 100) if text.endswith("%") else Cadence(seconds=number)
+    raise HopError(f'every takes seconds, such as 0.5, or a share, such as "5%", not {every!r}')
+
+
+def only_snapshots(events: Events) -> Generator[Snapshot, None, None]:
+    with contextlib.closing(events):
+        yield from (event for event in events if isinstance(event, Snapshot))
+
+
+def last_snapshot(events: Events) -> Snapshot:
+    return deque(only_snapshots(events), maxlen=1)[0]
