@@ -11,14 +11,13 @@ from typing import TypeVar
 
 import polars as pl
 
-from hop.aggregates.aggregation import Aggregation
 from hop.binding import Bound, Joining, Node, Uniting
 from hop.flow import Flow
 from hop.joins.broadcast import Lookup
 from hop.joins.matching import Matching, match_sides
 from hop.joins.partitioned import Partitioned, Side
 from hop.memory import Memory
-from hop.operations import MapReduce, Sort, Top
+from hop.operations import Shuffling, Sort, Top
 from hop.recipe import Cache, Iterate, Join
 from hop.snapshot import Snapshot
 from hop.sources.held import Held
@@ -54,9 +53,7 @@ class Chain(ABC):
         """False where both sides of a join are likely to be held and hashed already."""
 
     @abstractmethod
-    def hold(
-        self, flow: Flow, shuffle: Aggregation | MapReduce | Sort, place: Place
-    ) -> Yielding[Held]:
+    def hold(self, flow: Flow, shuffle: Shuffling, place: Place) -> Yielding[Held]:
         """Start a job, and do not wait for it."""
 
     @abstractmethod

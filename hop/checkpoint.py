@@ -14,12 +14,17 @@ from typing import Any, TypeVar
 import polars as pl
 
 from hop.fingerprint import TOOLS, fingerprint
+from hop.publish import check_apart
+from hop.reach import check_folder
+from hop.settings import Settings
 from hop.sources.files import File
 from jobtracker.events import Checkpoint
 from jobtracker.manifest import read_manifest
+from jobtracker.pools import Pool
 from spill.blocks import from_block, to_block
-from spill.errors import Damaged, HopError, writing
+from spill.errors import Damaged, HopError, without_secrets, writing
 from spill.partition import hash_keys
+from spill.places import is_url, locate, make_folder
 from spill.records import read_records, replace_file
 from tasktracker.archive import START_OVER
 
@@ -53,13 +58,14 @@ class Memo:
         )
 
     def has(self, name: str) -> bool:
-        return self.folder is not None and (self.folder / name).exists()
+        with writing(self.folder):
+            return self.folder is not None and (self.folder / name).exists()
 
     def checkpoint(self) -> Checkpoint | None:
         if self.folder is None:
             return None
+        make_folder(self.folder)
         with _undamaged(), writing(self.folder):
-            self.folder.mkdir(parents=True, exist_ok=True)
             return read_manifest(self.folder)
 
     def _recall(
@@ -71,36 +77,51 @@ class Memo:
     ) -> T:
         if self.folder is None:
             return decide()
-        if not (path := self.folder / name).exists():
+        path = self.folder / name
+        if not self.has(name):
             data = encode(decide())
+            make_folder(self.folder)
             with writing(self.folder):
-                self.folder.mkdir(parents=True, exist_ok=True)
                 replace_file(path, [data])
         with _undamaged():
             return decode(next(read_records(path)))
 
 
+def checkpoint_folder(
+    settings: Settings, inputs: Sequence[str], output: Path | None
+) -> Path | None:
+    if not settings.checkpoint:
+        return None
+    check_apart(folder := locate(settings.checkpoint), inputs)
+    if output and Path(str(folder.resolve())).is_relative_to(str(output.resolve())):
+        inside = without_secrets(f"the checkpoint {folder} is inside the output")
+        raise HopError(f"{inside}. Choose a path outside it")
+    return folder
+
+
 @contextlib.contextmanager
 def open_checkpoint(
-    folder: Path | None, plan: Sequence[object], files: Sequence[File]
+    folder: Path | None, plan: Sequence[object], files: Sequence[File], pool: Pool
 ) -> Iterator[Memo]:
     """Claim the folder for this plan on this input. `plan` is its source and then its steps."""
     if folder is None:
         yield Memo()
         return
-    with _locked(folder):
-        if not (folder / _IDENTITY).exists() and any(folder.glob("[!.]*")):
-            raise HopError(f"{folder} holds other files. Give the checkpoint a folder of its own")
-        memo, ours = Memo(folder.resolve()), _identity(plan, files)
+    make_folder(folder, mode=0o700)
+    with contextlib.nullcontext() if is_url(folder) else _locked(folder):
+        memo, name = Memo(folder.resolve()), without_secrets(str(folder))
+        if not memo.has(_IDENTITY) and any(folder.glob("[!.]*")):
+            raise HopError(f"{name} holds other files. Give the checkpoint a folder of its own")
+        check_folder(pool, folder.resolve(), folder)
+        ours = _identity(plan, files)
         if why := _difference(memo.value(_IDENTITY, lambda: ours), ours):
-            raise HopError(f"cannot resume from the checkpoint {folder}: {why}. {START_OVER}")
+            raise HopError(f"cannot resume from the checkpoint {name}: {why}. {START_OVER}")
         yield memo
 
 
 @contextlib.contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     with writing(folder):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = os.open(folder, os.O_RDONLY)
     try:
         try:

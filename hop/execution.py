@@ -3,17 +3,16 @@
 import contextlib
 import time
 from dataclasses import replace
-from pathlib import Path
 
 from hop.binding import Binder
 from hop.chain import Yielding
-from hop.checkpoint import open_checkpoint
+from hop.checkpoint import checkpoint_folder, open_checkpoint
 from hop.clock import Clock
 from hop.engine import Engine
 from hop.operations import Operation
-from hop.publish import check_apart
 from hop.recipe import Recipe
 from hop.request import EAGER, Request
+from hop.restarts import Restarts
 from hop.run import Run
 from hop.session import resolve
 from hop.settings import Options
@@ -23,7 +22,6 @@ from hop.sources.held import NO_SAMPLE, Held
 from hop.stages import last_stage
 from hop.steps import Step
 from hop.stopping import Budget, Until
-from jobtracker.strikes import Strikes
 from jobtracker.tickets import Eviction
 from spill.errors import HopError
 
@@ -40,9 +38,10 @@ def execute(recipe: Recipe, request: Request, options: Options) -> Events:
         request = replace(request, cadence=None)
     if request.destination:
         request.destination.check(recipe.paths)
-    checkpoint = Path(settings.checkpoint).expanduser() if settings.checkpoint else None
-    if checkpoint:
-        _check_checkpoint(checkpoint, recipe, request)
+    output = request.destination.path if request.destination else None
+    checkpoint = checkpoint_folder(settings, recipe.paths, output)
+    if checkpoint and request.until and request.until.find(Budget):
+        raise HopError("a budget of rows cannot be kept across restarts. Drop it or the checkpoint")
 
     def events() -> Events:
         clock = Clock(time.monotonic())
@@ -53,7 +52,9 @@ def execute(recipe: Recipe, request: Request, options: Options) -> Events:
             if checkpoint:
                 binder.bind(recipe)
             plan = [recipe.input, *recipe.operations]
-            memo = stack.enter_context(open_checkpoint(checkpoint, plan, binder.files))
+            memo = stack.enter_context(
+                open_checkpoint(checkpoint, plan, binder.files, tracker.pool)
+            )
             last = yield from _until_done(
                 Run(
                     Engine(tracker, settings, witness=request.witness), binder, request, clock, memo
@@ -66,20 +67,20 @@ def execute(recipe: Recipe, request: Request, options: Options) -> Events:
 
 
 def _until_done(run: Run, recipe: Recipe) -> Yielding[Snapshot]:
-    strikes = Strikes(run.engine.settings.retries)
+    restarts = Restarts(run.engine, run.binder, "holding a job's result")
     while True:
         try:
-            return (yield from run.events(recipe))
-        except Replan as lesson:
-            run.binder.learn(lesson)
-        except Eviction as eviction:
-            if any(isinstance(each, Held) for each in recipe.inputs):
-                raise  # for the loop that owns the state to start again
-            if failure := strikes.death(eviction.lost, "holding a job's result"):
-                raise HopError(failure.error) from None
-            run = replace(
-                run, engine=replace(run.engine, watch=strikes.watch), restarts=strikes.count
+            return (
+                yield from replace(run, engine=restarts.engine, restarts=restarts.count).events(
+                    recipe
+                )
             )
+        except (Replan, Eviction) as setback:
+            if isinstance(setback, Eviction) and any(
+                isinstance(each, Held) for each in recipe.inputs
+            ):
+                raise  # for the loop that owns the state to start again
+            restarts.after(setback)
 
 
 def _check_stop_rule(until: Until, recipe: Recipe, blocking: bool) -> None:
@@ -91,11 +92,3 @@ def _check_stop_rule(until: Until, recipe: Recipe, blocking: bool) -> None:
         start, stage = last_stage(recipe.operations, returns_table=True)
         is_chain = not all(isinstance(each, Step) for each in recipe.operations[:start])
         until.check(stage, NO_SAMPLE if is_chain else None)
-
-
-def _check_checkpoint(folder: Path, recipe: Recipe, request: Request) -> None:
-    check_apart(folder, recipe.paths)
-    if request.destination and folder.resolve().is_relative_to(request.destination.path.resolve()):
-        raise HopError(f"the checkpoint {folder} is inside the output. Choose a path outside it")
-    if request.until and request.until.find(Budget):
-        raise HopError("a budget of rows cannot be kept across restarts. Drop it or the checkpoint")

@@ -3,9 +3,7 @@
 import dataclasses
 import datetime as dt
 import hashlib
-import site
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator, Mapping, Set
 from decimal import Decimal
 from pathlib import PurePath
@@ -14,10 +12,11 @@ from typing import Any
 
 import polars as pl
 
+from tasktracker.homes import LIBRARIES
+
 TOOLS = f"Python {sys.version_info[0]}.{sys.version_info[1]}, Polars {pl.__version__}"
 """A strict fingerprint means something only under the same ones."""
 _PLAIN = (type(None), bool, int, float, str, bytes, range, dt.date, Decimal, PurePath, pl.DataType)
-_LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
 
 def fingerprint(thing: object, strict: bool) -> str:
@@ -94,7 +93,7 @@ def _is_users(thing: FunctionType | type) -> bool:
     if module.partition(".")[0] in ("hop", "tasktracker", *sys.builtin_module_names):
         return False
     path = getattr(sys.modules.get(module), "__file__", None) or ""
-    return not path.startswith(_LIBRARIES) or "<" in thing.__qualname__
+    return not path.startswith(LIBRARIES) or "<" in thing.__qualname__
 
 
 def _names(code: CodeType) -> Iterator[str]:

@@ -2,20 +2,20 @@
 
 import contextlib
 import fnmatch
-import os
-import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import polars as pl
 
 from hop.formats import FORMATS, Format
+from hop.sites import site_of
 from hop.sources.files import STDIN, is_pattern, split_pattern
-from spill.errors import HopError, writing
+from spill.errors import HopError, without_secrets, writing
 from spill.line_runs import Text
+from spill.places import is_url, open_file
 from tasktracker.scratch import Scratch
 
 
@@ -45,27 +45,28 @@ class ToParts:
             if not rows:
                 yield self.blank
 
-        with self._new_file() as file:
+        with self._new_file() as (path, file):
             self.destination.file_format.write(counted(), file)
-        return self._part(file, partition, rows)
+        return self._part(path, partition, rows)
 
     def write_text(self, texts: Iterable[Text], partition: int) -> PartFile:
         """For rows that are already in this format."""
         rows = 0
-        with self._new_file() as file:
+        with self._new_file() as (path, file):
             for text in texts:
                 file.write(text.data)
                 rows += text.lines
-        return self._part(file, partition, rows)
+        return self._part(path, partition, rows)
 
     @contextlib.contextmanager
-    def _new_file(self) -> Iterator[BinaryIO]:
-        with writing(self.destination.path), open(self.folder / uuid.uuid4().hex, "wb") as file:
-            yield file
+    def _new_file(self) -> Iterator[tuple[Path, BinaryIO]]:
+        path = self.folder / uuid.uuid4().hex
+        with writing(self.destination.path), open_file(path, "wb") as file:
+            yield path, file
 
-    def _part(self, file: BinaryIO, partition: int, rows: int) -> PartFile:
+    def _part(self, path: Path, partition: int, rows: int) -> PartFile:
         suffix = self.destination.file_format.suffix
-        return PartFile(Path(file.name), f"part-{partition:05}{suffix}", rows)
+        return PartFile(path, f"part-{partition:05}{suffix}", rows)
 
 
 @dataclass(frozen=True)
@@ -86,62 +87,59 @@ class Destination:
 
     def check(self, inputs: Sequence[str]) -> None:
         check_apart(self.path, inputs)
-        if Path.cwd().is_relative_to(self.path.resolve()):
+        if not is_url(self.path) and Path.cwd().is_relative_to(self.path.resolve()):
             raise HopError(f"cannot replace {self.path}, which you are in. Name a new folder")
         self.check_free()
 
     def check_free(self) -> None:
-        if os.path.lexists(self.path.resolve()) and not self.overwrite:
+        if not self.overwrite and site_of(self.path).is_taken():
             raise HopError(
-                f"{self.path} already exists. Choose another path, or replace it with "
+                f"{without_secrets(str(self.path))} already exists. Choose another path, or "
+                f"replace it with "
                 "overwrite=True (--overwrite on the command line)"
             )
 
     @contextlib.contextmanager
     def publishing(self, scratch: Scratch) -> Iterator["Draft"]:
-        hidden = scratch.adopt(self.path.resolve().with_name(f".hop-{uuid.uuid4().hex[:12]}"))
-        try:
-            with writing(self.path):
-                hidden.mkdir(parents=True)
+        with site_of(self.path).hidden_folder(scratch) as hidden:
             yield Draft(hidden, self)
-        finally:
-            shutil.rmtree(hidden, ignore_errors=True)
 
 
 @dataclass(frozen=True)
 class Draft:
-    """A hidden folder beside the destination, which changes only on `publish`."""
+    """A hidden folder at the destination, which changes only on `publish`."""
 
     folder: Path
     destination: Destination
 
-    def publish(self, parts: Iterable[PartFile], is_exact: bool) -> None:
-        complete, target = self.folder / "complete", self.destination.path.resolve()
+    def early(self, results: list[Any], progress: float) -> list[Any]:
+        """The tables to show, from what the reducers made of a cut before the last."""
+        return results
+
+    def publish(self, parts: Iterable[Any], is_exact: bool) -> list[PartFile]:
+        parts = list(parts)
+        self.destination.check_free()
+        names = {part.name: part.path for part in parts}
         with writing(self.destination.path):
-            complete.mkdir()
-            for part in parts:
-                part.path.rename(complete / part.name)
-            if is_exact:
-                (complete / "_SUCCESS").touch()
-            self.destination.check_free()
-            if os.path.lexists(target):
-                target.rename(self.folder / "replaced")
-            complete.rename(target)
+            site_of(self.destination.path).publish(self.folder, names, is_exact)
+        return parts
 
 
 def check_apart(path: Path, inputs: Sequence[str]) -> None:
     for name in inputs:
-        if name != STDIN and _overlaps(path.resolve(), name):
-            raise HopError(
-                f"cannot write to {path}, which overlaps the input {name}. "
-                "Choose a path outside the input"
-            )
+        if name != STDIN and _overlaps(path, name):
+            overlap = without_secrets(f"cannot write to {path}, which overlaps the input {name}")
+            raise HopError(f"{overlap}. Choose a path outside the input")
 
 
 def _overlaps(target: Path, name: str) -> bool:
     """Whether writing would replace the input, or add to what it reads next time."""
+    if is_url(target) != is_url(name):
+        return False
     folder, pattern = split_pattern(name) if is_pattern(name) else (name, "")
-    root = Path(folder).resolve()
+    root, target = (
+        Path(str(each)) if is_url(name) else Path(each).resolve() for each in (folder, target)
+    )
     if root.is_relative_to(target):
         return True
     if not target.is_relative_to(root):

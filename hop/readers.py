@@ -18,6 +18,7 @@ from hop.sources.tables.options import CsvOptions, FileOptions, JsonOptions, Tab
 from hop.sources.text import TextInput
 from hop.sources.text_format import TextFormat
 from spill.errors import HopError
+from spill.places import plain_name
 
 Paths = PathLike | Iterable[PathLike]
 _STREAM_FORMATS: dict[str, Literal["jsonl", "csv"]] = {
@@ -133,4 +134,4 @@ def path_names(paths: Paths, more: Iterable[PathLike] = ()) -> list[str]:
     given += more
     if not given or not all(isinstance(path, str | os.PathLike) and path for path in given):
         raise HopError(f"a reader takes one or more paths, not {brief(paths)}")
-    return [os.path.expanduser(path) for path in given]
+    return list(map(plain_name, given))

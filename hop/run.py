@@ -20,6 +20,7 @@ from hop.planner import Planner
 from hop.previews import NoPreview, Preview
 from hop.publish import Draft, ToParts
 from hop.pushdown import push_down
+from hop.reach import check_folder, check_inputs
 from hop.recipe import Iterate, Recipe
 from hop.request import EAGER, Request
 from hop.runner import Runner
@@ -55,6 +56,7 @@ class Run:
         """Yield progress and early snapshots, and return the one that ends the run."""
         request = self.request
         self._node = node = push_down(self.binder.bind(recipe))
+        check_inputs(pool := self.engine.tracker.pool, self.binder.files)
         returns_table = request.destination is None or bool(request.until)
         self._start, self._stage = last_stage(node.operations, returns_table)
         self._blank = blank_table(self._stage.operations, node.schema)
@@ -69,7 +71,8 @@ class Run:
         with contextlib.closing(self._runner):
             if request.destination is None:
                 return (yield from self._table())
-            with request.destination.publishing(self.engine.tracker.pool.scratch) as draft:
+            with request.destination.publishing(pool.scratch) as draft:
+                check_folder(pool, draft.folder, request.destination.path)
                 return (yield from self._write(draft))
 
     def _table(self) -> Yielding[Snapshot]:
@@ -107,10 +110,14 @@ class Run:
                     if isinstance(update, Progress):
                         yield self.clock.advance(answers.overall(update.share))
                     elif not update.cut.final:
-                        yield from self.clock.shown(answers.snapshot(update, self.clock.elapsed))
+                        early = draft.early(update.results, update.cut.progress)
+                        snapshot = answers.snapshot(
+                            replace(update, results=early), self.clock.elapsed
+                        )
+                        yield from self.clock.shown(snapshot)
             assert isinstance(update, Answer)
             result, parts = answers.stamped(update, pl.DataFrame(), "exact", 0), update.results
-        draft.publish(parts, is_exact=result.kind == "exact")
+        parts = draft.publish(parts, is_exact=result.kind == "exact")
         files = [(str(draft.destination.path / part.name), part.rows) for part in parts]
         table = pl.DataFrame(files, schema=["path", "rows"], orient="row")
         return replace(result, table=table, estimable=(), elapsed=self.clock.elapsed)

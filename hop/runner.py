@@ -8,7 +8,6 @@ from weakref import WeakSet
 
 import polars as pl
 
-from hop.aggregates.aggregation import Aggregation
 from hop.answers import Accounts, table_of
 from hop.binding import Bound, cached
 from hop.chain import Chain, Place, Yielding
@@ -18,7 +17,7 @@ from hop.engine import Answer, Engine, Job, Running
 from hop.fingerprint import fingerprint
 from hop.flow import Flow
 from hop.joins.buckets import Hashing
-from hop.operations import MapReduce, Sort, Top
+from hop.operations import Shuffling, Sort, Top
 from hop.output import Gauge, Gauged, Holding, Output, Sink, ToClient
 from hop.planner import Planner
 from hop.recipe import Cache, Iterate
@@ -82,9 +81,7 @@ class Runner(Chain):
         self.memo, self.broadcasts = outside
         self.known = {at: flow for at, flow in self.known.items() if at[: len(branch)] != branch}
 
-    def hold(
-        self, flow: Flow, shuffle: Aggregation | MapReduce | Sort, place: Place
-    ) -> Yielding[Held]:
+    def hold(self, flow: Flow, shuffle: Shuffling, place: Place) -> Yielding[Held]:
         planner = yield from self.planner(flow, Stage(list(flow.steps), shuffle), place, Holding())
         return self.start(planner.job(), flow, shuffle.schema_after(flow.schema))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import importlib.util
 import math
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -95,7 +96,7 @@ def resolve(options: Options) -> tuple[Settings, contextlib.AbstractContextManag
 def _pool_of(settings: Settings) -> tuple[object, ...]:
     return (
         settings.cluster,
-        settings.workers,
+        settings.workers if settings.cluster == "ray" else settings.local_workers,
         settings.budget,
         settings.worker_timeout,
         settings.monitor,
@@ -105,19 +106,15 @@ def _pool_of(settings: Settings) -> tuple[object, ...]:
 @contextlib.contextmanager
 def _started(settings: Settings) -> Iterator[JobTracker]:
     # Imports come after the launcher has started, so that its own run at the same time.
-    pool: Pool
-    memory, timeout = settings.budget, settings.worker_timeout
-    if settings.cluster == "local":
-        pool = LocalPool(settings.workers, _PRELOAD, memory.store, memory.spare)
-    else:
-        from jobtracker.pools.inline import InlinePool
-
-        pool, timeout = InlinePool(memory.store), math.inf
+    pool = _pool(settings)
     from jobtracker.tracker import JobTracker
 
-    tracker = JobTracker(pool, timeout)
+    tracker = JobTracker(
+        pool, math.inf if settings.cluster == "inline" else settings.worker_timeout
+    )
     atexit.register(tracker.close)  # a script may end while it holds unfinished snapshots
     try:
+        tracker.start()
         if settings.cluster == "inline" or settings.monitor is False:
             yield tracker
         else:
@@ -128,3 +125,18 @@ def _started(settings: Settings) -> Iterator[JobTracker]:
     finally:
         atexit.unregister(tracker.close)
         tracker.close()
+
+
+def _pool(settings: Settings) -> Pool:
+    memory = settings.budget
+    if settings.cluster == "local":
+        return LocalPool(settings.local_workers, _PRELOAD, memory.store, memory.spare)
+    if settings.cluster == "inline":
+        from jobtracker.pools.inline import InlinePool
+
+        return InlinePool(memory.store)
+    if not importlib.util.find_spec("ray"):
+        raise HopError('cluster="ray" needs Ray: pip install ".[ray]"')
+    from jobtracker.pools.ray import RayPool
+
+    return RayPool(settings.workers, _PRELOAD, memory.store, memory.spare, settings.worker_timeout)

@@ -1,16 +1,17 @@
 """The keywords that `run`, `snapshots`, `write` and `Session` share."""
 
+import functools
 import math
 import os
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal, TypedDict, Unpack
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, TypedDict, Unpack, get_args
 
 from hop.errors import brief, check_choice, check_count, check_share
 from hop.memory import Memory, default_memory, parse_size
 from jobtracker.pools.local import reducers_for
 from spill.errors import HopError
 
-Cluster = Literal["local", "inline"]
+Cluster = Literal["local", "inline", "ray"]
 Mode = Literal["pipelined", "blocking"]
 
 
@@ -41,10 +42,10 @@ def cores() -> int:
 
 @dataclass(frozen=True)
 class Settings:
-    workers: int = field(default_factory=cores)
+    workers: int | None = None
     max_workers: int | None = None
     monitor: bool | None = None
-    memory: int | str = field(default_factory=default_memory)
+    memory: int | str | None = None
     checkpoint: str | os.PathLike[str] | None = None
     retries: int = 3
     worker_timeout: float = 10.0
@@ -65,7 +66,8 @@ class Settings:
         check_count("seed", self.seed, least=0)
         check_count("retries", self.retries, least=0)
         check_share("worker_timeout", self.worker_timeout, 1, math.inf)
-        parse_size(self.memory)
+        if self.memory is not None:
+            parse_size(self.memory)
         for name, kind in (("checkpoint", "folder"), ("report", "file")):
             if not isinstance((path := getattr(self, name)) or "", str | os.PathLike) or path == "":
                 raise HopError(f"{name} takes a {kind}'s path, not {brief(path)}")
@@ -73,16 +75,24 @@ class Settings:
             if (getattr(self, name) or 0) > most:
                 raise HopError(f"{name} can be at most {most}, not {getattr(self, name)}")
         check_share("confidence", self.confidence, 0.5, 0.999999)
-        check_choice("cluster", self.cluster, "local", "inline")
+        check_choice("cluster", self.cluster, *get_args(Cluster))
         check_choice("monitor", self.monitor, None, True, False)
         check_choice("ui", self.ui, True, False)
         check_choice("mode", self.mode, "pipelined", "blocking")
 
     @property
+    def local_workers(self) -> int:
+        return self.workers or cores()
+
+    @functools.cached_property
     def budget(self) -> Memory:
-        mappers = max(self.workers, self.max_workers or 0)
-        processes = 2 if self.cluster == "inline" else mappers + reducers_for(self.workers)
-        return Memory(parse_size(self.memory), processes)
+        """A cluster has no fixed size, so there it is for each CPU's mapper and reducer."""
+        if self.cluster == "ray":
+            return Memory(parse_size(self.memory or default_memory() // cores()), 2)
+        workers = self.local_workers
+        processes = max(workers, self.max_workers or 0) + reducers_for(workers)
+        total = parse_size(self.memory or default_memory())
+        return Memory(total, 2 if self.cluster == "inline" else processes)
 
     def but(self, **options: Unpack[Options]) -> "Settings":
         known = [each.name for each in fields(self)]
@@ -92,4 +102,11 @@ class Settings:
         given: dict[str, Any] = {
             name: value for name, value in options.items() if value is not None
         }
-        return Settings(**vars(self) | given)
+        return replace(self, **given)
+
+
+def stream_defaults(options: Options) -> Options:
+    """A stream is mostly idle, so it starts with one map worker and adds more in a burst."""
+    if options.get("workers"):
+        return options
+    return options | {"workers": 1, "max_workers": options.get("max_workers") or cores()}

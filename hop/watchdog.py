@@ -15,6 +15,7 @@ ALERTS = "hop.alerts"
 LONG_SECONDS = 10.0
 """Of work by each mapper. Starting the monitor costs a few percent of that."""
 _REPORT_SECONDS, _IDLE_SECONDS = 0.25, 1.0
+_LINES_AT_ONCE = 8  # a pipe takes so few whole or not at all
 
 
 class Watchdog:
@@ -58,19 +59,23 @@ class Watchdog:
         if self._closed.wait(_IDLE_SECONDS):
             return False
         activity = self._tracker.activity().values()
-        return len(activity) > 1 and sum(busy for _done, busy in activity) > LONG_SECONDS * len(
-            activity
-        )
+        seconds = sum(busy for _done, busy in activity)
+        return len(activity) > 1 and seconds > LONG_SECONDS * len(activity)
 
     def _report(self, monitor: IO[bytes]) -> None:
         os.set_blocking(monitor.fileno(), False)  # a report that it has no room for is dropped
-        last = None
+        last, read_at = None, dict[str, float]()
         while not self._closed.wait(_REPORT_SECONDS):
-            activity, pids = self._tracker.activity(), dict(self._tracker.pool.pids)
-            for name, (tasks, busy) in activity.items() if activity != last else ():
-                report = {"worker": name, "pid": pids.get(name), "tasks": tasks, "busy": busy}
-                monitor.write(f"{json.dumps(report)}\n".encode())
-            last = activity
+            if (activity := self._tracker.activity()) == last:
+                continue
+            last, vitals, lines = activity, self._tracker.pool.vitals(), []
+            for name, (tasks, busy) in activity.items():
+                if name in vitals and read_at.get(name) != vitals[name]["at"]:
+                    read_at[name] = vitals[name]["at"]
+                    report = {"worker": name, "tasks": tasks, "busy": busy} | vitals[name]
+                    lines.append(f"{json.dumps(report)}\n".encode())
+            for at in range(0, len(lines), _LINES_AT_ONCE):
+                monitor.write(b"".join(lines[at : at + _LINES_AT_ONCE]))
 
     def _listen(self, alerts: IO[bytes]) -> None:
         from hop.snapshot import NOTE

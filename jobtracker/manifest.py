@@ -7,6 +7,7 @@ from pathlib import Path
 from jobtracker.events import Checkpoint, Prefix
 from spill.errors import writing
 from spill.names import Task
+from spill.places import locate
 from spill.records import read_records, replace_file
 from tasktracker.messages import Segment
 
@@ -15,7 +16,7 @@ _NAME = "manifest"
 
 def write_manifest(checkpoint: Checkpoint) -> None:
     fields = asdict(checkpoint)
-    folder = Path(fields.pop("folder"))
+    folder = locate(fields.pop("folder"))
     with writing(folder):
         replace_file(folder / _NAME, [json.dumps(fields).encode()])
 

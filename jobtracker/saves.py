@@ -7,6 +7,7 @@ from jobtracker.events import Checkpoint, Prefix
 from tasktracker.messages import Saved, Segment
 
 INTERVAL = 0.5
+_FEW_FILES = 4
 
 
 class Saves:
@@ -37,5 +38,6 @@ class Saves:
             return None
         segments = tuple(self._segments.pop(partition) for partition in range(self._partitions))
         self.last = replace(self.last, prefix=self._prefix, segments=segments)
-        self._prefix, self._due = None, now + INTERVAL
+        # Where each save adds a file, they thin out, or the manifest would grow without bound.
+        self._prefix, self._due = None, now + INTERVAL * max(1, len(segments[0]) / _FEW_FILES)
         return self.last

@@ -28,6 +28,7 @@ from jobtracker.events import (
     Submit,
     Suspect,
 )
+from jobtracker.names import MAPPER, REDUCER
 from jobtracker.roster import SUSPICION_SECONDS, Roster, Worker
 from jobtracker.strikes import Strikes
 from spill.names import Attempt
@@ -43,7 +44,6 @@ from tasktracker.messages import (
     OfEpoch,
 )
 
-MAPPER, REDUCER = "mapper", "reducer"
 _RETIRED = "was no longer needed"
 _ENDED = Evicted(Lost("a job that it reads", "has ended"))
 

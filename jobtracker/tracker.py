@@ -31,7 +31,7 @@ from jobtracker.switchboard import Observer, Switchboard
 from jobtracker.tickets import Inbox, Ticket
 from spill import wire
 from spill.errors import HopError
-from spill.sockets import Mailbox, open_socket, waiting_messages
+from spill.sockets import Mailbox, waiting_messages
 from tasktracker.messages import HEARTBEAT_SECONDS
 
 _TICK_SECONDS = 0.05
@@ -47,12 +47,12 @@ class JobTracker:
         self._numbers = itertools.count()
         self.stopped: str | None = None
 
-        self._context = zmq.Context()
-        self._socket = open_socket(self._context, zmq.ROUTER)
-        self._socket.bind(pool.address)
+        self._socket, self._address = pool.network.listen(pool.place)
         self._thread = threading.Thread(target=self._serve, name="hop-jobtracker", daemon=True)
         self._thread.start()
-        pool.start(self._context, self._events.put)
+
+    def start(self) -> None:
+        self.pool.start(self._address, self._events.put)
 
     def submit(self, spec: JobSpec) -> Ticket:
         number = next(self._numbers)
@@ -83,12 +83,11 @@ class JobTracker:
         return {}
 
     def close(self) -> None:
-        if self._context.closed:
+        if self.pool.network.context.closed:
             return
         self._events.put(None)
         self._thread.join()
         self.pool.close()
-        self._context.term()
 
     def _serve(self) -> None:
         try:

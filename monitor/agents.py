@@ -1,55 +1,43 @@
-"""Readings of a host and of its workers, each as what has happened since the last."""
+"""Readings of hosts and of their workers, each as what has happened since the last."""
 
-import contextlib
 import json
-import socket
 import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import psutil
+from tasktracker.vitals import of_host
 
 Reading = dict[str, Any]
 
 
 def worker_readings(reports: Iterable[bytes]) -> Iterator[Reading]:
-    """From the engine's running totals of each worker's tasks and of the time that it had one."""
-    earlier: dict[str, dict[str, float]] = {}
+    """From the running totals of each worker and its host, on whichever machine they are."""
+    earlier: dict[str, Reading] = {}
     for report in map(json.loads, reports):
-        with contextlib.suppress(psutil.Error):
-            process = psutil.Process(report["pid"] or 0)
-            totals = {"tasks": report["tasks"], "busy": report["busy"]}
-            totals |= {"cpu": sum(process.cpu_times()[:2]), "io_bytes": _io_bytes(process)}
-            before, earlier[report["worker"]] = earlier.get(report["worker"]), totals
-            if before:
-                changes = {name: totals[name] - before[name] for name in totals}
-                yield {"worker": report["worker"], "memory": process.memory_info().rss} | changes
+        before, earlier[report["worker"]] = earlier.get(report["worker"]), report
+        if before:
+            changes = {name: report[name] - before[name] for name in ("tasks", "busy", "cpu")}
+            yield {"worker": report["worker"]} | changes | _of_host(before, report)
 
 
 def host_readings(seconds: float) -> Iterator[Reading]:
-    before = _host_totals()
-    psutil.cpu_percent()
+    now = of_host()
     while True:
         time.sleep(seconds)
-        totals = _host_totals()
-        rates = {name: (totals[name] - before[name]) / seconds / 1e6 for name in totals}
-        levels = {"cpu_percent": psutil.cpu_percent(), "load": psutil.getloadavg()[0]}
-        memory = {"memory_percent": psutil.virtual_memory().percent}
-        yield {"host": socket.gethostname()} | levels | memory | rates
-        before = totals
+        before, now = now, of_host()
+        yield _of_host(before, now)
 
 
-def _host_totals() -> dict[str, int]:
-    swap, disk = psutil.swap_memory(), psutil.disk_io_counters()
+def _of_host(before: Reading, now: Reading) -> Reading:
+    def rate(total: str) -> float:
+        return float((now[total] - before[total]) / (now["at"] - before["at"]))
+
     return {
-        "paging_mb_s": swap.sin + swap.sout,
-        "read_mb_s": disk.read_bytes if disk else 0,
-        "write_mb_s": disk.write_bytes if disk else 0,
+        "host": now["host"],
+        "cpu_percent": 100 * min(1, max(0, 1 - rate("host_idle"))),
+        "load": now["load"],
+        "memory_percent": now["memory_percent"],
+        "paging_mb_s": rate("paged") / 1e6,
+        "read_mb_s": rate("read") / 1e6,
+        "write_mb_s": rate("written") / 1e6,
     }
-
-
-def _io_bytes(process: psutil.Process) -> int:
-    if not hasattr(process, "io_counters"):
-        return 0
-    counters = process.io_counters()
-    return int(counters.read_bytes + counters.write_bytes)

@@ -19,12 +19,13 @@ _HOST_METRICS = ("cpu_percent", "load", "memory_percent", "paging_mb_s", "read_m
 def alerts() -> Iterator[dict[str, str]]:
     """About the workers that the engine reports on, until it closes our standard input."""
     reports = open(os.dup(0), "rb")  # noqa: SIM115  (the agent's thread reads it to the end)
-    schema = {"worker": pl.String, "tasks": pl.Int64, "busy": pl.Float64, "cpu": pl.Float64}
+    sums, means = ("tasks", "busy", "cpu"), ("cpu_percent", "load", "paging_mb_s")
+    schema = {"worker": pl.String, "host": pl.String} | dict.fromkeys((*sums, *means), pl.Float64)
     usage = (
         _stream_of(worker_readings(reports), schema)
         .window(WINDOW_SECONDS, slide=_SLIDE_SECONDS)
-        .group_by("worker")
-        .agg(**{name: hop.sum(name) for name in Usage._fields[1:]})
+        .group_by("worker", "host")
+        .agg(**{name: hop.sum(name) for name in sums}, **{name: hop.mean(name) for name in means})
         .filter("closed")
     )
     rule = Rule(_SLIDE_SECONDS)
@@ -45,7 +46,8 @@ def machine(window: str) -> hop.Plan:
 def _stream_of(readings: Iterable[Reading], schema: Mapping[str, Any]) -> hop.Plan:
     def feed() -> None:
         with open(pipe, "w", buffering=1) as lines:
-            lines.writelines(f"{json.dumps(reading)}\n" for reading in readings)
+            for reading in readings:
+                print(json.dumps({name: reading[name] for name in schema}), file=lines)
 
     stdin, pipe = os.pipe()
     os.dup2(stdin, 0)

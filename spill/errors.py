@@ -2,8 +2,12 @@
 
 import contextlib
 import errno
+import re
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
+
+_SECRETS = re.compile(r"""(?<=://)[^/\s]*:[^/\s]*@|\?[^\s'"]*=[^\s'"]*""")
 
 
 class HopError(Exception):
@@ -21,12 +25,23 @@ class DamagedSpill(Damaged):
     may_pass = True
 
 
+def without_secrets(text: str) -> str:
+    """A password or a signed query in a URL is never shown."""
+    return _SECRETS.sub("", text) if "://" in text else text
+
+
 def is_disk_full(error: BaseException) -> bool:
     """Polars passes on the system's words, but not its number."""
     full = (errno.ENOSPC, errno.EDQUOT)
     return getattr(error, "errno", None) in full or any(
         f"(os error {number})" in str(error) for number in full
     )
+
+
+def is_storage_error(error: BaseException) -> bool:
+    """Each store's client has exceptions of its own, so this goes by where it was raised."""
+    files = (frame.f_code.co_filename for frame, _line in traceback.walk_tb(error.__traceback__))
+    return any("/fsspec/" in file for file in files)
 
 
 @contextlib.contextmanager
@@ -38,8 +53,11 @@ def writing(place: object, cure: str = "Free some space, or choose another disk"
     except Exception as error:
         if is_disk_full(error):
             raise HopError(f"the disk that holds {place} is full. {cure}") from None
-        if isinstance(error, OSError):
-            raise HopError(f"cannot write to {place}: {error.strerror or error}") from None
+        if isinstance(error, OSError) or is_storage_error(error):
+            why = getattr(error, "strerror", None) or error
+            failure = HopError(without_secrets(f"cannot write to {place}: {why}"))
+            failure.may_pass = "://" in str(place)
+            raise failure from None
         raise
 
 

@@ -30,6 +30,8 @@ class _Lane:
     pieces: deque[Spill] = field(default_factory=deque)
     """What is left of the spill that is being sent."""
     sent: dict[SpillName, _Sent] = field(default_factory=dict)
+    is_moving: bool = False
+    """Whether an ack has just come. On a slow link the rest are then late, not lost."""
 
 
 class Outbox:
@@ -64,7 +66,7 @@ class Outbox:
     def acknowledge(self, name: SpillName, credit: int) -> None:
         lane = self._lanes[name.partition]
         if lane.sent.pop(name, None):
-            lane.credit += credit
+            lane.credit, lane.is_moving = lane.credit + credit, True
             if name.attempt in self._unacknowledged:
                 self._unacknowledged[name.attempt] -= 1
 
@@ -128,6 +130,9 @@ class Outbox:
         return False
 
     def _overdue(self, lane: _Lane, now: float) -> list[Spill]:
+        for sent in lane.sent.values() if lane.is_moving else ():
+            sent.at = now
+        lane.is_moving = False
         overdue = {name: sent for name, sent in lane.sent.items() if now >= sent.at + sent.patience}
         for sent in overdue.values():
             sent.at, sent.patience = now, 2 * sent.patience

@@ -1,5 +1,7 @@
 """Files of records, each after its length and checksum, so that damage is never taken for data."""
 
+import contextlib
+import io
 import os
 import struct
 from collections.abc import Iterable, Iterator
@@ -8,7 +10,8 @@ from typing import BinaryIO
 
 from isal.isal_zlib import crc32
 
-from spill.errors import Damaged
+from spill.errors import Damaged, HopError, is_storage_error, without_secrets
+from spill.places import is_url, open_file
 
 _HEADER = struct.Struct("<QI")
 
@@ -25,26 +28,51 @@ def read_record(file: BinaryIO, end: int) -> bytes:
         size, checksum = _HEADER.unpack(header)
         if file.tell() + size <= end and _checksum(data := file.read(size)) == checksum:
             return data
-    raise Damaged(f"{file.name} is damaged")
+    raise Damaged("a record is damaged")
 
 
 def read_records(path: Path, end: int | None = None) -> Iterator[bytes]:
     try:
-        with open(path, "rb") as file:
-            end = max(1, path.stat().st_size) if end is None else end
+        with open_file(path, "rb") as file:
+            end = max(1, file.seek(0, os.SEEK_END)) if end is None else end
+            file.seek(0)
             while file.tell() < end:
                 yield read_record(file, end)
-    except OSError as error:
-        raise Damaged(f"{path} cannot be read ({error.strerror})") from None
+    except Damaged:
+        raise Damaged(without_secrets(f"{path} is damaged")) from None
+    except Exception as error:
+        if is_storage_error(error) and not isinstance(error, FileNotFoundError):
+            raise HopError(without_secrets(f"cannot read {path}: {error}")) from None
+        if isinstance(error, OSError):
+            why = error.strerror or "it is missing"
+            raise Damaged(without_secrets(f"{path} cannot be read ({why})")) from None
+        raise
+
+
+def write_records(path: Path, records: Iterable[bytes], is_durable: bool = False) -> None:
+    with open_file(path, "wb") as file:
+        for data in records:
+            write_record(file, data)
+        if is_durable:
+            sync(file, path)
 
 
 def replace_file(path: Path, records: Iterable[bytes]) -> None:
-    """After a crash or a power cut, the path has either its old records or all the new ones."""
-    draft = path.with_name(f".{path.name}.new")
-    with open(draft, "wb") as file:
+    with replacing(path) as file:
         for data in records:
             write_record(file, data)
-        sync(file)
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """After an error, a crash or a power cut, the path has either its old bytes or all the new."""
+    if is_url(path):
+        yield (whole := io.BytesIO())
+        path.write_bytes(whole.getvalue())
+        return
+    with open(draft := path.with_name(f".{path.name}.new"), "wb") as file:
+        yield file
+        sync(file, draft)
     draft.replace(path)
     folder = os.open(path.parent, os.O_RDONLY)
     try:
@@ -53,9 +81,11 @@ def replace_file(path: Path, records: Iterable[bytes]) -> None:
         os.close(folder)
 
 
-def sync(file: BinaryIO) -> None:
-    file.flush()
-    os.fsync(file.fileno())
+def sync(file: BinaryIO, path: Path) -> None:
+    """An object is durable once it is closed."""
+    if not is_url(path):
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _checksum(data: bytes) -> int:

@@ -8,17 +8,49 @@ from typing import Generic, TypeVar
 
 import zmq
 
-Context = zmq.Context[zmq.Socket[bytes]]
 Socket = zmq.Socket[bytes]
 T = TypeVar("T")
 
 
-def open_socket(context: Context, kind: int) -> Socket:
-    opened = context.socket(kind)
-    opened.linger = 0
-    # High-water marks count messages and drop or block at the limit. Credit in bytes is our bound.
-    opened.sndhwm = opened.rcvhwm = 0
-    return opened
+class Network:
+    """A process's sockets to others on its machine, whose paths only their owner can reach."""
+
+    def __init__(self) -> None:
+        self.context = zmq.Context()
+
+    def listen(self, place: str) -> tuple[Socket, str]:
+        """A socket for many peers, and its address."""
+        listener = self._open(zmq.ROUTER)
+        listener.router_handover = 1  # a peer that reconnects takes over its old name
+        self._bind(listener, place)
+        return listener, listener.get_string(zmq.LAST_ENDPOINT)
+
+    def connect(self, address: str, name: str | None = None) -> Socket:
+        peer = self._open(zmq.DEALER)
+        if name:
+            peer.identity = name.encode()
+        peer.connect(address)
+        return peer
+
+    def check_size(self, what: str, size: int) -> None:
+        """Raise if a peer would drop it, as it would then be sent again for ever."""
+
+    def check_reach(self, address: str, silence: float) -> None:
+        """Raise if a peer that has not answered for so many seconds is out of reach."""
+
+    def close(self) -> None:
+        self.context.term()
+
+    def _bind(self, listener: Socket, place: str) -> None:
+        assert not place.startswith("tcp"), "TCP needs keys"
+        listener.bind(place)
+
+    def _open(self, kind: int) -> Socket:
+        opened = self.context.socket(kind)
+        opened.linger = 0
+        # High-water marks count messages and drop or block at the limit. Our bound is in bytes.
+        opened.sndhwm = opened.rcvhwm = 0
+        return opened
 
 
 def waiting_messages(source: Socket) -> Iterator[list[bytes]]:

@@ -1,8 +1,7 @@
 import gc
-import sys
 
 if __name__ == "__main__":
     gc.disable()  # imports make no garbage worth the time
     from tasktracker.launcher import main
 
-    main(*sys.argv[1:])
+    main()

@@ -3,7 +3,8 @@
 It runs no user code, so it always notices when the JobTracker's process is gone. It also runs no
 Polars query, which is what makes forking safe: Polars starts its thread pool on first use.
 
-Orders come on standard input, one a line: `map NAME`, `reduce NAME`, `kill NAME` or `stop`.
+Standard input has its `Setup` and then orders, one a line:
+`map NAME`, `reduce NAME`, `kill NAME` or `stop`.
 Standard output gets `started NAME PID`, `busy NAME` and `exited NAME STATUS CLUE`.
 """
 
@@ -11,6 +12,7 @@ import contextlib
 import gc
 import importlib
 import os
+import pickle
 import select
 import signal
 import sys
@@ -22,12 +24,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-import zmq
-
+from spill.sockets import Network
 from spill.store import Store
 from tasktracker import scratch
 from tasktracker.clues import Clue
-from tasktracker.messages import Hello
+from tasktracker.setup import Setup
 from tasktracker.shipping import ByPickle
 from tasktracker.worker import Surroundings, TaskTracker
 
@@ -45,9 +46,8 @@ class _Child:
 
 
 class Launcher:
-    def __init__(self, parent: int, folder: Path, sockets: Path, store_bytes: int) -> None:
-        self._parent, self._folder, self._sockets = parent, folder, sockets
-        self._store_bytes = store_bytes
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self._folder = setup, Path(setup.folder)
         self._children: dict[int, _Child] = {}
         self._lifeline, self._held = os.pipe()
         self._dismissed = False
@@ -58,7 +58,7 @@ class Launcher:
         woken, waker = os.pipe()
         os.set_blocking(waker, False)
         signal.set_wakeup_fd(waker)
-        while not self._dismissed and os.getppid() == self._parent:
+        while not self._dismissed and os.getppid() == self._setup.parent:
             ready = select.select([0, woken], [], [], _TICK)[0]
             if woken in ready:
                 os.read(woken, 1 << 16)
@@ -139,16 +139,18 @@ class Launcher:
         threading.excepthook = _die
         threading.Thread(target=self._outlive_nobody, daemon=True).start()
 
-        address = f"ipc://{self._sockets}/{name}" if role == "reduce" else None
+        setup = self._setup
+        network = setup.remote.join() if setup.remote else Network()
         surroundings = Surroundings(
-            f"ipc://{self._sockets}/jobtracker",
-            zmq.Context(),
-            Store(self._folder, self._store_bytes),
-            ByPickle(adopts=True),
+            setup.jobtracker,
+            network,
+            Store(self._folder, setup.store_bytes),
+            ByPickle(network, home=lambda: None),
             clue,
             _interrupt_soon,
         )
-        tracker = TaskTracker(name, Hello(maps=role == "map", address=address), surroundings)
+        place = setup.place.replace("{}", name) if role == "reduce" else None
+        tracker = TaskTracker(name, role == "map", place, surroundings)
         signal.signal(signal.SIGUSR1, lambda *_: tracker.leave_unwanted_work())
         while True:
             tracker.work()
@@ -174,11 +176,13 @@ def _die(failure: threading.ExceptHookArgs) -> None:
         os._exit(1)
 
 
-def main(parent: str, folder: str, sockets: str, store_bytes: str, *preload: str) -> None:
-    launcher = Launcher(int(parent), Path(folder), Path(sockets), int(store_bytes))
+def main() -> None:
+    with open(0, "rb", buffering=0, closefd=False) as orders:
+        setup: Setup = pickle.load(orders)
+    launcher = Launcher(setup)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
-        for module in preload:
+        for module in setup.preload:
             importlib.import_module(module)
         gc.freeze()
         gc.set_threshold(500_000)  # a batch makes many small containers, and frees them itself

@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Mapping
-from pathlib import Path
 
 from spill.errors import Damaged, HopError
 from spill.files import SpillFile
+from spill.places import locate
 from spill.store import Store
 from tasktracker.archive import Archive
 from tasktracker.clues import Clue, watching
@@ -29,7 +29,9 @@ class ReduceTask:
         for partition, segments in orders.partitions.items():
             self.reducers[partition] = reducer = program(partition, self._store)
             if orders.checkpoint_folder:
-                archive = Archive(Path(orders.checkpoint_folder), partition, segments)
+                archive = Archive(
+                    locate(orders.checkpoint_folder), partition, segments, self._store.folder
+                )
                 self._archives[partition] = archive
                 for commit, spills in archive.replay(self._store):
                     reducer.fold(commit, spills)

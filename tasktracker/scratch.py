@@ -72,7 +72,7 @@ def remove_if_abandoned(scratch: Path) -> None:
 
 def _root() -> Path:
     """The temporary folder, unless nobody chose it and it is memory, which is no place to spill."""
-    usual = Path(tempfile.gettempdir())
+    usual = Path(tempfile.gettempdir()).resolve()
     with contextlib.suppress(OSError):
         is_memory = f" {usual} tmpfs " in Path("/proc/mounts").read_text()
         if is_memory and "TMPDIR" not in os.environ and os.access(_ON_DISK, os.W_OK):

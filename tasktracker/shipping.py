@@ -2,16 +2,17 @@
 
 import io
 import itertools
-import os
 import pickle
-import sys
 import uuid
 import weakref
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import cloudpickle
 
 from spill.errors import HopError
+from spill.sockets import Network
+from tasktracker.homes import Home, ShippedHome
 
 # Classes that cannot be imported, such as a script's or a function's, under tokens that all
 # processes share. A value then names its class instead of carrying the class's code.
@@ -45,14 +46,14 @@ class ByReference:
 
 
 class ByPickle:
-    """For other processes. A worker `adopts` the folder and import path of whoever packed."""
+    """For other processes. Whoever unpacks a parcel adopts its home, if it has one."""
 
-    def __init__(self, adopts: bool) -> None:
-        self._adopts = adopts
+    def __init__(self, network: Network, home: Callable[[], Home | ShippedHome | None]) -> None:
+        self._network, self._home = network, home
 
     def pack(self, thing: object) -> bytes:
         parcel = io.BytesIO()
-        pickle.dump((os.getcwd(), sys.path), parcel)
+        pickle.dump(self._home(), parcel)
         pickler = _ProgramPickler(parcel)
         try:
             pickler.dump(thing)
@@ -62,14 +63,13 @@ class ByPickle:
                 'object inside the function or with setup=, or run with cluster="inline"'
             ) from error
         pickler.dump({_token(cls): cls for cls in pickler.classes})
+        self._network.check_size("a job's program or result", parcel.tell())
         return parcel.getvalue()
 
     def unpack(self, parcel: bytes) -> Any:
         file = io.BytesIO(parcel)
-        folder, path = pickle.load(file)
-        if self._adopts:
-            os.chdir(folder)
-            sys.path[:] = path
+        if home := pickle.load(file):
+            home.adopt()
         unpickler = pickle.Unpickler(file)
         thing = unpickler.load()
         for token, cls in unpickler.load().items():

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import zmq
 
-from spill.errors import DamagedSpill
+from spill.errors import HopError
 from spill.files import size_of
 from spill.names import Attempt, SpillName
 from spill.outbox import Outbox
 from spill.push import Ack, Sender
-from spill.sockets import Context, Mailbox
+from spill.sockets import Mailbox, Network
 from spill.store import Store
 from tasktracker.job import Job
 from tasktracker.messages import Delivered, Gone
@@ -32,9 +32,9 @@ class _Buffer:
 class SpillThread(threading.Thread):
     """Never waits for a reducer, so the task thread does not either."""
 
-    def __init__(self, context: Context, store: Store) -> None:
+    def __init__(self, network: Network, store: Store) -> None:
         super().__init__(name="hop-spill", daemon=True)
-        self._zmq, self._store = context, store
+        self._network, self._store = network, store
         self._mailbox = Mailbox[_Buffer | Gone | None]()
         self._room = threading.Semaphore(_BUFFERS)
 
@@ -55,7 +55,7 @@ class SpillThread(threading.Thread):
     def run(self) -> None:
         poller = zmq.Poller()
         poller.register(self._mailbox.fileno(), zmq.POLLIN)
-        sender = Sender(self._zmq, poller)
+        sender = Sender(self._network, poller)
         try:
             self._serve(poller, sender)
         finally:
@@ -148,8 +148,8 @@ class _Push:
         for name, file in self._outbox.take_sendable(time.monotonic()):
             try:
                 self._sender.send(self.job.start.reducers[name.partition], name, file)
-            except DamagedSpill as damage:
+            except HopError as error:
                 self._outbox.acknowledge(name, size_of(file))
-                self.job.fail(name.attempt, damage)
+                self.job.fail(name.attempt, error)
             if account := self._accounts.get(name.attempt):
                 account.bytes_sent += size_of(file)

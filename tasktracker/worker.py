@@ -16,7 +16,7 @@ from spill.channel import Channel, Packet
 from spill.ledger import Ledger
 from spill.names import SpillName
 from spill.push import Receiver
-from spill.sockets import Context, Mailbox, open_socket, waiting_messages
+from spill.sockets import Mailbox, Network, waiting_messages
 from spill.store import Store
 from tasktracker.clues import Clue
 from tasktracker.context import held, resources, scratch
@@ -46,7 +46,7 @@ class Surroundings:
     """What a pool provides for a worker."""
 
     jobtracker: str
-    context: Context
+    network: Network
     store: Store
     courier: Courier
     clue: Clue = field(default_factory=Clue)
@@ -64,7 +64,10 @@ class _Reducing:
 class TaskTracker:
     """Whoever calls `work` is the task thread, and runs the user's functions."""
 
-    def __init__(self, name: str, hello: Hello, surroundings: Surroundings) -> None:
+    def __init__(
+        self, name: str, maps: bool, place: str | None, surroundings: Surroundings
+    ) -> None:
+        """It reduces if it has a `place` to listen for spills."""
         self._around = around = surroundings
         self._resources: dict[str, Any] = {}
         self._jobs: dict[int, Job] = {}
@@ -72,18 +75,16 @@ class TaskTracker:
         self._running: Job | None = None
         self._work: queue.SimpleQueue[tuple[Job | None, Callable[[], None]]] = queue.SimpleQueue()
         self._reports = Mailbox[wire.Message | None]()
-        self._reports.put(hello)
 
         self._channel = Channel()
         self._poller = poller = zmq.Poller()
-        self._control = open_socket(around.context, zmq.DEALER)
-        self._control.identity = name.encode()
-        self._control.connect(around.jobtracker)
+        self._control = around.network.connect(around.jobtracker, name)
         poller.register(self._control, zmq.POLLIN)
         poller.register(self._reports.fileno(), zmq.POLLIN)
-        self._receiver = Receiver(around.context, poller, hello.address) if hello.address else None
+        self._receiver = Receiver(around.network, poller, place) if place else None
+        self._reports.put(Hello(maps, self._receiver.address if self._receiver else None))
 
-        self._spill_thread = SpillThread(around.context, around.store)
+        self._spill_thread = SpillThread(around.network, around.store)
         self._control_thread = threading.Thread(target=self._route, name="hop-control", daemon=True)
         self._spill_thread.start()
         self._control_thread.start()

@@ -137,14 +137,14 @@ def test_damage_is_found(table, tmp_path, pattern, harm):
         totals(table).run(checkpoint=tmp_path / "saved")
 
 
-def test_folders_that_will_not_do(table, tmp_path):
+def test_folders_that_will_not_do(warm_workers, table, tmp_path):
     with pytest.raises(hop.HopError, match="overlaps the input"):
         totals(table).run(checkpoint=tmp_path)
     (tmp_path / "mine/notes").mkdir(parents=True)
     with pytest.raises(hop.HopError, match="holds other files"):
         totals(table).run(checkpoint=tmp_path / "mine")
     with (
-        open_checkpoint(tmp_path / "saved", [], []),
+        open_checkpoint(tmp_path / "saved", [], [], warm_workers._tracker.pool),
         pytest.raises(hop.HopError, match="another run is using"),
     ):
         totals(table).run(checkpoint=tmp_path / "saved")

@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import socket
 import time
 
 import hop
@@ -13,8 +14,8 @@ def alerts(*stretches):
     """Each stretch is some seconds of what the second worker does beside a steady first."""
     rule, draw, found = Rule(SLIDE), random.Random(0), []
     windows = [usage for seconds, *usage in stretches for _ in range(int(seconds / SLIDE))]
-    for at, (tasks, cpu) in enumerate(windows):
-        window = [Usage("a", draw.randint(16, 24), 1, 0.9), Usage("b", tasks, 1, cpu)]
+    for at, (tasks, cpu, *host) in enumerate(windows):
+        window = [Usage("a", draw.randint(16, 24), 1, 0.9), Usage("b", tasks, 1, cpu, *host)]
         found += [(at * SLIDE, worker) for worker, _why in rule.judge(100 + at * SLIDE, window)]
     return found
 
@@ -25,6 +26,12 @@ def test_a_starved_worker_is_flagged_at_once():
 
 def test_a_worker_that_is_slow_task_after_task_is_flagged():
     assert alerts((5, 20, 0.9), (3, 2, 0.9)) == [(6.75, "b")]
+
+
+def test_a_slow_worker_on_a_paging_host_is_flagged_at_once():
+    paging = "b's host", 100, 9, 50
+    assert alerts((5, 20, 0.9), (3, 2, 0.9, *paging)) == [(5, "b")]
+    assert alerts((5, 20, 0.9), (3, 20, 0.9, *paging)) == []
 
 
 def test_heavy_tasks_are_no_cause():
@@ -47,7 +54,8 @@ def test_the_monitor_flags_a_real_worker(tmp_path):
                 (tmp_path / "slow").touch()
             if "hop.alerts" in snapshot.counters:
                 break
-    assert any(note.startswith("alert: mapper-1 is a straggler") for note in snapshot.notes)
+    (note,) = (note for note in snapshot.notes if note.startswith("alert: mapper-1 is a straggler"))
+    assert f"Its host {socket.gethostname()} is" in note
 
 
 def test_hop_monitor_shows_the_machine(shell):

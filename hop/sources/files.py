@@ -2,20 +2,27 @@
 
 import contextlib
 import glob
+import io
 import os
 import shutil
 import stat
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, BinaryIO, NamedTuple
 
+from spill import places
 from spill.errors import HopError, writing_scratch
+from spill.places import is_lent, is_url, open_file
 
 STDIN = "-"
-_HIDDEN = (".", "_")
+INCOMPLETE = "_INCOMPLETE"
+"""Marks a folder of objects while a result is being put in place."""
+
+HIDDEN = (".", "_")
 _MARK_BYTES = 256
 _MOST_MARKED = 2000  # a mark costs opening the file, which a large tree would feel
 
@@ -27,57 +34,112 @@ class File(NamedTuple):
     size: int
     inode: int
     modified: int
+    """Of an object, a digest of its version."""
     mark: int | None = None
     """A checksum of its last bytes, which tells a file that grew from one that was rewritten."""
 
     @property
     def is_copy(self) -> bool:
         """Of a pipe, so its time says nothing of its contents."""
-        return os.path.basename(self.path) != os.path.basename(self.name)
+        return not is_url(self.path) and os.path.basename(self.path) != os.path.basename(self.name)
 
     @contextlib.contextmanager
     def open(self) -> Iterator["OpenFile"]:
+        if is_url(self.path):
+            from hop.sources.objects import OpenObject
+
+            yield OpenObject(self)
+            return
         with _reading(self.name):
+            if is_lent(self.path):
+                with open_file(Path(self.path), "rb") as lent:
+                    yield _LentFile(self, lent)
+                return
             descriptor = os.open(self.path, os.O_RDONLY)
             try:
-                yield OpenFile(self, descriptor)
+                yield _LocalFile(self, descriptor)
             finally:
                 os.close(descriptor)
 
 
-class OpenFile:
+class OpenFile(ABC):
     """Only the bytes that were there when the run began."""
 
-    def __init__(self, file: File, descriptor: int) -> None:
-        self.file, self._descriptor = file, descriptor
-        status = os.fstat(descriptor)
-        untouched = (status.st_size, status.st_mtime_ns) == (file.size, file.modified)
-        if status.st_ino != file.inode or not (untouched or self._only_grew(status.st_size)):
-            raise self._changed()
+    def __init__(self, file: File) -> None:
+        self.file = file
 
     def read(self, start: int, end: int) -> bytes:
         size = max(0, min(end, self.file.size) - start)
-        data = os.pread(self._descriptor, size, start)
-        if len(data) < size:
+        if len(data := self._read(start, size)) < size:
             raise self._changed()
         return data
 
-    def will_read(self, start: int, end: int) -> None:
-        """Let the disk fetch scattered pages together."""
-        if hasattr(os, "posix_fadvise"):
-            os.posix_fadvise(self._descriptor, start, end - start, os.POSIX_FADV_WILLNEED)
+    def will_read(self, spans: Sequence[tuple[int, int]]) -> None:
+        """Let scattered pages be fetched together."""
+        return
 
     def mark(self) -> int:
         return zlib.crc32(self.read(max(0, self.file.size - _MARK_BYTES), self.file.size))
 
-    def _only_grew(self, size: int) -> bool:
-        return size > self.file.size and self.file.mark in (None, self.mark())
+    @abstractmethod
+    def _read(self, start: int, size: int) -> bytes: ...
 
     def _changed(self) -> HopError:
         return HopError(
             f"{self.file.name} was replaced or rewritten while the job was reading it. "
             "Run the job again once the file is complete"
         )
+
+
+class _LocalFile(OpenFile):
+    def __init__(self, file: File, descriptor: int) -> None:
+        super().__init__(file)
+        self._descriptor, status = descriptor, os.fstat(descriptor)
+        untouched = (status.st_size, status.st_mtime_ns) == (file.size, file.modified)
+        # Another machine may number a shared file differently.
+        is_same = status.st_ino == file.inode or (places.borrower and untouched)
+        if not (is_same and (untouched or self._only_grew(status.st_size))):
+            raise self._changed()
+
+    def will_read(self, spans: Sequence[tuple[int, int]]) -> None:
+        for start, end in spans if len(spans) > 1 and hasattr(os, "posix_fadvise") else ():
+            os.posix_fadvise(self._descriptor, start, end - start, os.POSIX_FADV_WILLNEED)
+
+    def _read(self, start: int, size: int) -> bytes:
+        return os.pread(self._descriptor, size, start)
+
+    def _only_grew(self, size: int) -> bool:
+        return size > self.file.size and self.file.mark in (None, self.mark())
+
+
+class _LentFile(OpenFile):
+    def __init__(self, file: File, lent: BinaryIO) -> None:
+        super().__init__(file)
+        self._lent = lent
+
+    def _read(self, start: int, size: int) -> bytes:
+        self._lent.seek(start)
+        return self._lent.read(size)
+
+
+class RawFile(io.RawIOBase):
+    """For libraries that want a file object."""
+
+    def __init__(self, opened: OpenFile) -> None:
+        self._opened, self._offset = opened, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._offset = offset + (0, self._offset, self._opened.file.size)[whence]
+        return self._offset
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._opened.read(self._offset, self._offset + len(buffer))
+        buffer[: len(data)] = data
+        self._offset += len(data)
+        return len(data)
 
 
 def list_files(paths: Iterable[str], scratch: Path) -> list[File]:
@@ -89,11 +151,17 @@ def list_files(paths: Iterable[str], scratch: Path) -> list[File]:
 def list_names(path: str) -> list[str]:
     """The files that a path names just now, which may be none."""
     with contextlib.suppress(HopError):
+        if is_url(path):
+            return [file.name for file in _expand(path, Path())]
         names = _matches(path) if is_pattern(path) else [path]
         folders = filter(os.path.isdir, names)
         inside = (file.name for each in folders for file in _walk(each, each, set()))
         return [*filter(os.path.isfile, names), *inside]
     return []
+
+
+def are_objects(files: Sequence[File]) -> bool:
+    return any(is_url(file.path) for file in (*files[:1], *files[-1:]))
 
 
 def printable_name(file: File) -> str:
@@ -106,9 +174,9 @@ def is_pattern(path: str) -> bool:
 
 
 def split_pattern(pattern: str) -> tuple[str, str]:
-    """The longest folder that exists at the start of a pattern, and the rest."""
+    """The longest folder at the start of a pattern that exists or, at a URL, has no wildcard."""
     folder = os.path.dirname(pattern)
-    while folder and not os.path.isdir(folder):
+    while folder and (is_pattern(folder) if is_url(pattern) else not os.path.isdir(folder)):
         folder = os.path.dirname(folder)
     return folder, pattern[len(folder) :].lstrip(os.sep)
 
@@ -116,6 +184,11 @@ def split_pattern(pattern: str) -> tuple[str, str]:
 def _expand(path: str, scratch: Path) -> Iterator[File]:
     if path == STDIN:
         yield _journal("standard input", sys.stdin.buffer, scratch)
+        return
+    if is_url(path):
+        from hop.sources.objects import list_objects
+
+        yield from list_objects(path)
         return
     seen: set[tuple[int, int]] = set()
     matches = _matches(path) if is_pattern(path) else [path]
@@ -135,11 +208,11 @@ def _expand(path: str, scratch: Path) -> Iterator[File]:
 def _matches(pattern: str) -> list[str]:
     folder, rest = split_pattern(pattern)
     # As with a leading dot in a shell, a leading underscore has to be asked for.
-    asked = any(part.startswith(_HIDDEN) for part in rest.split(os.sep))
+    asked = any(part.startswith(HIDDEN) for part in rest.split(os.sep))
     matches = {
         os.path.join(folder, match)
         for match in glob.iglob(rest, root_dir=folder or None, recursive=True)
-        if asked or not any(part.startswith(_HIDDEN) for part in match.split(os.sep))
+        if asked or not any(part.startswith(HIDDEN) for part in match.split(os.sep))
     }
     if not matches:
         raise HopError(f"no file matches {pattern}. Check the pattern and the current folder")
@@ -155,7 +228,7 @@ def _walk(name: str, path: str, seen: set[tuple[int, int]]) -> Iterator[File]:
         entries = sorted(os.scandir(path), key=lambda entry: entry.name)
         prefix = os.path.join(name, "")
         for entry in entries:
-            if entry.name.startswith(_HIDDEN):
+            if entry.name.startswith(HIDDEN):
                 continue
             if entry.is_file():
                 yield _file(prefix + entry.name, entry.path, entry.stat())
@@ -175,6 +248,8 @@ def _file(name: str, path: str, status: os.stat_result) -> File:
 
 
 def _marked(file: File) -> File:
+    if is_url(file.path):
+        return file
     with file.open() as opened:
         return file._replace(mark=opened.mark())
 

@@ -9,7 +9,8 @@ from functools import cached_property
 BATCH_BYTES = 4 << 20
 SAMPLED_TASKS = 150
 """Enough for an early snapshot to rest on tens of tasks."""
-_GOOD_PAGE = 16 << 10
+_GOOD_PAGE, _GOOD_REMOTE_PAGE = 16 << 10, 1 << 20
+_REMOTE_TASK = 8 * BATCH_BYTES
 _FEWEST_LARGE_TASKS = 48
 _ROUNDS = 6
 
@@ -30,6 +31,8 @@ class Grain:
     most_strata: int = 64
     only_smaller: bool = False
     """Whether `task_rows` is only a ceiling."""
+    remote: bool = False
+    """Whether each page costs a request to an object store."""
 
     @property
     def batch_bytes(self) -> int:
@@ -48,6 +51,8 @@ class Grain:
             tasks, smallest = (32, 64) if self.slow_rows else (8, 256 << 10)
         else:
             tasks, smallest = SAMPLED_TASKS, 64 if self.slow_rows else 4 << 10
+        if self.remote and not self.slow_rows:
+            return _clamp(size // tasks, _GOOD_REMOTE_PAGE, max(self.largest_task, _REMOTE_TASK))
         # A task of several batches spares messages, while there are enough to end together.
         largest = _clamp(size // _FEWEST_LARGE_TASKS, BATCH_BYTES, self.largest_task)
         return _clamp(size // tasks, smallest, largest)
@@ -75,6 +80,7 @@ class Layout:
         if grain.seed is not None or grain.page_size:
             # Beside a slow function a read is free, and neighbouring rows tell less than far ones.
             good_page = row_bytes if grain.slow_rows and grain.task_rows else _GOOD_PAGE
+            good_page = _GOOD_REMOTE_PAGE if grain.remote else good_page
             strata = max(strata, min(task // (grain.page_size or good_page), grain.most_strata))
         return cls(size, math.ceil(size / task), strata, grain.seed, grain.batch_bytes)
 

@@ -2,18 +2,20 @@
 
 import bisect
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, groupby
 from operator import itemgetter
 
 from hop.batches import Batch
-from hop.sources.files import File, OpenFile
+from hop.sources.files import File, OpenFile, are_objects
 from hop.sources.layout import BATCH_BYTES, Layout
+from hop.sources.prefetch import prefetched
 from hop.sources.reader import Reader
 from hop.sources.text_format import LONGEST_RECORD, Page, too_long
 from tasktracker.messages import Position
 from tasktracker.protocols import Reading
 
 _FIRST_LOOK = 512  # most often enough to reach a line's end
+_BATCHES_AHEAD = 4
 
 
 class PagedText:
@@ -23,6 +25,7 @@ class PagedText:
         self._reader, self._layout = reader, layout
         self._files = list(map(tuple, files))  # plain tuples pickle ten times as fast
         self._starts = list(accumulate((file.size for file in files), initial=0))
+        self._ahead = _BATCHES_AHEAD if are_objects(files) else 0
 
     def read(self, unit: int, position: Position) -> Reading:
         return Reading(self._batches(unit), 1 / self._layout.tasks)
@@ -33,18 +36,22 @@ class PagedText:
         per_batch = -(
             -self._layout.batch_bytes * len(pages) * self._layout.tasks // self._layout.size
         )
-        for first in range(0, len(pages), per_batch):
-            yield self._reader.batch(list(self._read(pages[first : first + per_batch])))
+        ranges = (pages[first : first + per_batch] for first in range(0, len(pages), per_batch))
+        yield from map(self._reader.batch, prefetched(self._read, ranges, self._ahead))
 
-    def _read(self, ranges: Iterable[tuple[int, int]]) -> Iterator[Page]:
+    def _read(self, ranges: Iterable[tuple[int, int]]) -> list[Page]:
         pieces = (piece for start, end in ranges for piece in self._in_files(start, end))
-        for index, group in groupby(pieces, itemgetter(0)):
-            spans = [(start, end) for _index, start, end in group]
-            with File._make(self._files[index]).open() as opened:
-                if len(spans) > 1:
-                    for span in spans:
-                        opened.will_read(*span)
-                yield from filter(None, (self._page(opened, *span) for span in spans))
+        by_file = [
+            (index, [(start, end) for _index, start, end in group])
+            for index, group in groupby(pieces, itemgetter(0))
+        ]
+        return list(chain.from_iterable(prefetched(self._pages, by_file, 4 * self._ahead)))
+
+    def _pages(self, part: tuple[int, list[tuple[int, int]]]) -> list[Page]:
+        index, spans = part
+        with File._make(self._files[index]).open() as opened:
+            opened.will_read(spans)
+            return list(filter(None, (self._page(opened, *span) for span in spans)))
 
     def _in_files(self, start: int, end: int) -> Iterator[tuple[int, int, int]]:
         index = bisect.bisect_right(self._starts, start) - 1

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from typing import IO, Any
 
-from hop.sources.files import File, OpenFile
+from hop.sources.files import File, RawFile
 from spill.errors import HopError
 
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
@@ -37,21 +37,6 @@ def compression_of(file: File) -> str | None:
     return _SUFFIXES.get(name[name.rfind(os.extsep) :])
 
 
-class _Raw(io.RawIOBase):
-    def __init__(self, opened: OpenFile) -> None:
-        self._opened = opened
-        self.consumed = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._opened.read(self.consumed, self.consumed + len(buffer))
-        buffer[: len(data)] = data
-        self.consumed += len(data)
-        return len(data)
-
-
 class Stream:
     """Offsets count bytes once decompressed, or characters if there is an `encoding`."""
 
@@ -60,7 +45,7 @@ class Stream:
     ) -> None:
         self._file, self._compression, self._encoding = file, compression, encoding
         self._stack = contextlib.ExitStack()
-        self._raw = _Raw(self._stack.enter_context(file.open()))
+        self._raw = RawFile(self._stack.enter_context(file.open()))
         self._stream: IO[Any] = io.BufferedReader(self._raw)
         if compression:
             self._stream = importlib.import_module(COMPRESSIONS[compression]).open(self._stream)
@@ -74,7 +59,7 @@ class Stream:
     @property
     def consumed(self) -> int:
         """Bytes of the file itself."""
-        return self._raw.consumed
+        return self._raw.tell()
 
     def read(self, size: int, rest_of_line: int = 0) -> bytes:
         """Read `size`, then up to `rest_of_line` more to reach a line feed."""

@@ -10,7 +10,7 @@ import polars as pl
 from hop.estimate.sampling import FEWEST_UNITS, Sampling
 from hop.sources.chained_text import ChainedText, Unit, bundle, size_of
 from hop.sources.dataset import Dataset, Joined, Part, Split, sample_whole_units
-from hop.sources.files import File, list_files
+from hop.sources.files import File, are_objects, list_files
 from hop.sources.layout import Grain, Layout
 from hop.sources.lines import LineReader
 from hop.sources.paged_text import PagedText
@@ -75,6 +75,7 @@ class TextFiles(Dataset):
 
     def _paged(self, files: Sequence[File], grain: Grain) -> Part:
         size = sum(file.size for file in files)
+        grain = replace(grain, remote=are_objects(files))
         layout = Layout.choose(size, grain, self._row_bytes(files, grain))
         return Part(PagedText(files, self.reader, layout), layout.tasks, size)
 

@@ -4,19 +4,18 @@ import contextlib
 import math
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import polars as pl
 
 from hop.chain import Yielding
-from hop.checkpoint import open_checkpoint
+from hop.checkpoint import checkpoint_folder, open_checkpoint
 from hop.clock import Clock
 from hop.engine import Engine
 from hop.publish import check_apart
 from hop.recipe import Recipe
 from hop.request import Request
 from hop.session import current_tracker, resolve
-from hop.settings import Options, cores
+from hop.settings import Options, stream_defaults
 from hop.snapshot import Snapshot
 from hop.sources.files import STDIN
 from hop.stopping import Deadline, Until
@@ -32,15 +31,13 @@ _USUAL_PERIOD = 0.5
 def execute_stream(
     recipe: Recipe, stream: StreamInput, request: Request, options: Options
 ) -> Yielding[None]:
-    if not (options.get("workers") or current_tracker()):
-        options = options | {"workers": 1, "max_workers": options.get("max_workers") or cores()}
-    settings, tracking = resolve(options)
+    settings, tracking = resolve(options if current_tracker() else stream_defaults(options))
     deadline = _deadline(request, stream)
     if settings.mode == "blocking" or (request.cadence and request.cadence.share):
         raise HopError("a stream has no end, so it cannot be blocking, and every= must be seconds")
-    checkpoint = Path(settings.checkpoint).expanduser() if settings.checkpoint else None
-    for folder in filter(None, (checkpoint, request.target.folder if request.target else None)):
-        check_apart(folder, recipe.paths)
+    checkpoint = checkpoint_folder(settings, recipe.paths, None)
+    if request.target and request.target.folder:
+        check_apart(request.target.folder, recipe.paths)
     period = (request.cadence and request.cadence.seconds) or _USUAL_PERIOD
 
     def events() -> Yielding[None]:
@@ -49,7 +46,7 @@ def execute_stream(
             tracking as tracker,
             request.witness.attending(tracker) if request.witness else contextlib.nullcontext(),
             tracker.pool.scratch.subfolder() as scratch,
-            open_checkpoint(checkpoint, [stream, *recipe.operations], []) as memo,
+            open_checkpoint(checkpoint, [stream, *recipe.operations], [], tracker.pool) as memo,
         ):
             saver = Saver((memo.folder or scratch) / "stream", is_durable=bool(checkpoint))
             target, resumes = request.target, saver.manifest.chunks > 0

@@ -23,6 +23,7 @@ from hop.sources.text import TextFiles
 from hop.sources.text_format import Page, TextFormat
 from hop.streams.journal import Journal, Label, read_chunk
 from spill.errors import HopError
+from tasktracker import context
 from tasktracker.context import increment
 from tasktracker.messages import Position
 from tasktracker.protocols import Reading
@@ -132,7 +133,6 @@ class Chunks:
 
     stream: StreamInput
     folder: Path
-    scratch: Path
     reader: Reader
     _by_header: dict[str, tuple[File, Reader]] = field(default_factory=dict)
 
@@ -158,7 +158,7 @@ class Chunks:
             return File(self.stream.uri.partition("?")[0], "", 0, 0, 0), reader
         if label.header not in self._by_header:
             file = self.stream.file_of(
-                self.stream.sample_of(label, text[: text.find(b"\n") + 1]), self.scratch
+                self.stream.sample_of(label, text[: text.find(b"\n") + 1]), context.scratch.get()
             )
             syntax = CsvSyntax([file], reader.text_format, replace(reader.options, skip_rows=0))
             self._by_header[label.header] = file, replace(reader, syntax=syntax)

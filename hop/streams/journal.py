@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from spill.errors import Damaged, writing
-from spill.records import read_records, write_record
+from spill.records import read_records, write_records
 
 LONGEST_LINE = 1 << 20
 CHUNK_BYTES = 4 << 20
@@ -105,9 +105,9 @@ class Journal:
                 is_last,
             )
             written = replace(label, catching_up=label.catching_up or is_first)
-            with writing(self._folder), open(self._folder / f"{self.chunks}.chunk", "wb") as file:
-                write_record(file, json.dumps(asdict(written)).encode())
-                write_record(file, text)
+            with writing(self._folder):
+                records = json.dumps(asdict(written)).encode(), text
+                write_records(self._folder / f"{self.chunks}.chunk", records)
             self._sizes[self.chunks] = len(text)
             self._label, self._texts, self._size = (
                 Label(header=label.header, catching_up=label.catching_up),

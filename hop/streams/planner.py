@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from hop.aggregates.aggregation import Aggregation
 from hop.binding import Node
@@ -73,7 +72,6 @@ class StreamPlanner:
     engine: Engine
     stream: StreamInput
     saver: Saver
-    scratch: Path
     memo: Memo
 
     def job(self, flow: Flow, stage: Stage) -> Job:
@@ -106,7 +104,7 @@ class StreamPlanner:
             saver.is_durable,
             saver.manifest.states,
         )
-        source = Chunks(self.stream, saver.folder, self.scratch, flow.dataset.reader)
+        source = Chunks(self.stream, saver.folder, flow.dataset.reader)
         output = Output(
             Steps(stage.after), stage.top, preview=ToClient(self.engine.settings.budget.total)
         )

@@ -20,7 +20,7 @@ from spill.blocks import from_block, to_block
 from spill.errors import writing
 from spill.files import SpillFile
 from spill.names import Attempt, Task
-from spill.records import read_records, sync, write_record
+from spill.records import read_records, write_records
 from spill.store import Store
 from tasktracker.context import increment
 from tasktracker.messages import Commit
@@ -185,9 +185,6 @@ class StreamReducer:
             for pane, held in self._panes.items()
             for spill in held
         ]
-        with writing(self._job.folder), open(self._job.folder / name, "wb") as file:
-            for record in pack(facts, panes):
-                write_record(file, record)
-            if self._job.is_durable:
-                sync(file)
+        with writing(self._job.folder):
+            write_records(self._job.folder / name, pack(facts, panes), self._job.is_durable)
         return name

@@ -18,7 +18,9 @@ from hop.clock import Clock
 from hop.engine import Answer, Engine, Running
 from hop.iteration import Loop
 from hop.pushdown import push_down
+from hop.reach import check_inputs
 from hop.recipe import Recipe
+from hop.restarts import Restarts
 from hop.snapshot import Snapshot
 from hop.sources.dataset import Dataset, Replan
 from hop.stages import blank_table
@@ -32,7 +34,6 @@ from hop.streams.tables import Tables
 from hop.streams.watermark import LONGEST_TICK
 from hop.streams.window import SECOND, Window
 from jobtracker.events import Ask, Feed, Progress
-from jobtracker.strikes import Strikes
 from jobtracker.tickets import Eviction
 from spill.errors import HopError
 
@@ -97,27 +98,24 @@ class StreamRun:
 
     def _until_done(self, recipe: Recipe) -> Deliveries:
         binder = Binder(self.scratch, self.engine.tracker)
-        strikes = Strikes(self.engine.settings.retries)
+        restarts = Restarts(self.engine, binder, "reducing")
         while True:
-            began = self.saver.manifest.chunks
+            began, self.engine = self.saver.manifest.chunks, restarts.engine
             try:
                 return (yield from self._epoch(binder, recipe))
-            except Replan as lesson:
-                binder.learn(lesson)
-            except Eviction as eviction:
+            except (Replan, Eviction) as setback:
                 if self.saver.manifest.chunks > began:
-                    strikes = Strikes(strikes.retries)
-                if failure := strikes.death(eviction.lost, "reducing"):
-                    raise HopError(failure.error) from None
-                self.engine = replace(self.engine, watch=strikes.watch)
+                    restarts.forgive()
+                restarts.after(setback)
 
     def _epoch(self, binder: Binder, recipe: Recipe) -> Deliveries:
         """From the last save."""
         node = push_down(binder.bind(recipe))
+        check_inputs(self.engine.tracker.pool, binder.files)
         sides = StaticSides(self.engine, Memo(), False, _no_events, Loop(binder, _no_events))
         with contextlib.closing(sides):
             flow, stage = drained(sides.last(node))
-        planner = StreamPlanner(self.engine, self.stream, self.saver, self.scratch, self.memo)
+        planner = StreamPlanner(self.engine, self.stream, self.saver, self.memo)
         running, journal = self.engine.start(planner.job(flow, stage)), self._journal
         ticket, first = running.ticket, self.saver.manifest.chunks
         journal.on_chunk = lambda chunks: ticket.tracker.tell(Feed(ticket.number, chunks))

@@ -9,6 +9,7 @@ import polars as pl
 
 from spill.blocks import from_block, to_block
 from spill.errors import writing
+from spill.places import make_folder
 from spill.records import read_records, replace_file
 
 _NAME = "manifest"
@@ -30,8 +31,7 @@ class Saver:
         self.manifest = Manifest()
         self.pending: pl.DataFrame | None = None
         """Closed rows that the checkpoint holds, and that may not have reached their sink."""
-        with writing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
+        make_folder(folder)
         if (folder / _NAME).exists():
             fields, block = read_records(folder / _NAME)
             self.manifest = Manifest(**json.loads(fields))

@@ -19,9 +19,11 @@ from hop.snapshot import Snapshot
 from hop.sources.files import STDIN
 from hop.streams.endpoints import Address, HttpHandler, listening
 from hop.streams.kafka import Producer
-from spill.errors import HopError, writing
-from spill.records import sync
+from spill.errors import HopError, without_secrets, writing
+from spill.places import locate, make_folder
+from spill.records import replacing
 
+_SCHEMES = ("http", "kafka", "tag", "tcp")
 _MOST_WAITING = 1000
 """Deliveries that a reader may fall behind by before it is cut off."""
 
@@ -44,7 +46,8 @@ class Target:
 
     @property
     def folder(self) -> Path | None:
-        return None if self.uri == STDIN or "://" in self.uri else Path(self.uri).expanduser()
+        is_address = self.uri.partition("://")[0] in _SCHEMES and "://" in self.uri
+        return None if self.uri == STDIN or is_address else locate(self.uri)
 
     @contextlib.contextmanager
     def open(self, resumes: bool) -> Iterator[Sink]:
@@ -60,10 +63,6 @@ class Target:
         elif scheme == "kafka":
             producer = Producer(self.uri)
             yield lambda delivery: producer.send(encoder.body(delivery).splitlines())
-        elif scheme not in ("tcp", "http", "tag"):
-            raise HopError(
-                "a stream is written to a folder, -, tcp://, http://, tag:// or kafka://"
-            )
         elif (address := Address.parse(self.uri)).connects:
             with contextlib.closing(_Pusher(address, encoder)) as pusher:
                 yield pusher.deliver
@@ -114,24 +113,21 @@ def _print(data: bytes) -> None:
 
 
 class _Files:
-    """A part is published by a rename, under a name that a restart would give it again."""
+    """A part appears whole, under a name that a restart would give it again."""
 
     def __init__(self, folder: Path, file_format: Format, may_exist: bool) -> None:
         self._folder, self._format = folder, file_format
+        make_folder(folder)
         if not may_exist and any(folder.glob("part-*")):
-            raise HopError(f"{folder} already has part files. Choose another folder")
-        with writing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
+            raise HopError(without_secrets(f"{folder} already has part files. Choose another"))
 
     def deliver(self, delivery: Delivery) -> None:
         if delivery.rows is None:
             return
         number = "latest" if delivery.number is None else f"{delivery.number:012}"
-        with writing(self._folder):
-            with open(draft := self._folder / ".draft", "wb") as file:
-                self._format.write([delivery.rows], file)
-                sync(file)
-            draft.replace(self._folder / f"part-{number}{self._format.suffix}")
+        part = self._folder / f"part-{number}{self._format.suffix}"
+        with writing(self._folder), replacing(part) as file:
+            self._format.write([delivery.rows], file)
 
 
 class _Pusher:

@@ -2,41 +2,68 @@
 
 from __future__ import annotations
 
+import functools
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from jobtracker.events import Event
-    from spill.sockets import Context
+    from spill.sockets import Network
     from tasktracker.scratch import Scratch
     from tasktracker.shipping import Courier
+    from tasktracker.vitals import Vitals
 
 
-class Pool(Protocol):
+class Pool(ABC):
+    """As it stands, for workers on the client's machine."""
+
     mappers: int
     reducers: int
-    address: str
-    """Where its workers look for the JobTracker."""
+    place: str
+    """Where the JobTracker is to listen."""
     scratch: Scratch
     pids: dict[str, int]
     """Of the workers that are running, by name."""
+    courier: Courier
+    is_remote = False
+    """Whether workers may be on other machines."""
 
-    @property
-    def courier(self) -> Courier: ...
+    @functools.cached_property
+    def network(self) -> Network:
+        from spill.sockets import Network
 
-    def start(self, context: Context, notify: Callable[[Event], None]) -> None:
-        """Start the workers, now that the JobTracker listens."""
+        return Network()
 
+    @abstractmethod
+    def start(self, jobtracker: str, notify: Callable[[Event], None]) -> None:
+        """Start the workers, now that the JobTracker listens at this address."""
+
+    @abstractmethod
     def kill(self, worker: str) -> None: ...
 
+    @abstractmethod
     def replace(self, worker: str) -> None: ...
+
+    def check_everywhere(self, check: Callable[[], object]) -> None:
+        """Call a function on each machine, to raise its error before a job would meet it."""
+        return
+
+    def vitals(self) -> dict[str, Vitals]:
+        from tasktracker.vitals import of_workers
+
+        return of_workers(dict(self.pids))
 
     def wait(self, event: threading.Event, timeout: float) -> None:
         """Spend the client's thread until the event is set or the time is up."""
+        event.wait(timeout)
 
     def wake(self) -> None:
         """An event that `wait` may be waiting for has been set."""
+        return
 
     def close(self) -> None:
         """Stop the workers and remove their files."""
+        self.scratch.close()
+        self.network.close()

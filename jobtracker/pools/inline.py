@@ -6,17 +6,16 @@ import time
 from collections.abc import Callable
 
 from jobtracker.events import Event
-from spill.sockets import Context
+from jobtracker.pools import Pool
 from spill.store import Store
-from tasktracker.messages import Hello
 from tasktracker.scratch import Scratch
 from tasktracker.shipping import ByReference
 from tasktracker.worker import Surroundings, TaskTracker
 
 
-class InlinePool:
+class InlinePool(Pool):
     mappers = reducers = 1
-    address = "inproc://jobtracker"
+    place = "inproc://jobtracker"
 
     def __init__(self, store_bytes: int) -> None:
         self.scratch = Scratch()
@@ -25,10 +24,9 @@ class InlinePool:
         self.courier = ByReference()
         self._working = threading.RLock()  # several client threads take turns
 
-    def start(self, context: Context, notify: Callable[[Event], None]) -> None:
-        hello = Hello(maps=True, address="inproc://reducer")
-        surroundings = Surroundings(self.address, context, self._store, self.courier)
-        self._worker = TaskTracker("inline", hello, surroundings)
+    def start(self, jobtracker: str, notify: Callable[[Event], None]) -> None:
+        surroundings = Surroundings(jobtracker, self.network, self._store, self.courier)
+        self._worker = TaskTracker("inline", True, "inproc://reducer", surroundings)
 
     def kill(self, worker: str) -> None:
         raise AssertionError("the client's own thread is never given up")
@@ -46,4 +44,4 @@ class InlinePool:
 
     def close(self) -> None:
         self._worker.stop()
-        self.scratch.close()
+        super().close()

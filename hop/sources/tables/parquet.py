@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -13,14 +14,16 @@ from hop.columns import OBJECT, common_schema
 from hop.estimate.sampling import Sampling
 from hop.expressions import gist
 from hop.sources.dataset import Dataset, Needs, Split, sample_whole_units
-from hop.sources.files import File
+from hop.sources.files import File, RawFile, are_objects
 from hop.sources.items import Items
 from hop.sources.layout import Grain
+from hop.sources.prefetch import prefetched
 from hop.sources.tables.options import TableOptions
 from hop.sources.tables.path_columns import PathColumns
 from hop.sources.tables.ranges import Range, may_pass
 from hop.sources.tables.table_reader import ROW
 from spill.errors import HopError
+from spill.places import is_lent, is_url
 from tasktracker.messages import Position
 from tasktracker.protocols import Reading
 
@@ -42,11 +45,11 @@ class ParquetTable(Dataset):
         self._footers: dict[int, Any] = {}
         self._schemas: dict[int, pl.Schema] = {}
         self._unreadable: dict[int, HopError] = {}
-        for number, file in enumerate(files):
-            try:
-                self._footers[number], self._schemas[number] = _read_footer(file)
-            except HopError as error:
-                self._unreadable[number] = error
+        for number, found in enumerate(prefetched(_read_footer, files, 16 * are_objects(files))):
+            if isinstance(found, HopError):
+                self._unreadable[number] = found
+            else:
+                self._footers[number], self._schemas[number] = found
         if files and not self._footers:
             raise self._unreadable[0]
         inner = _united(self._schemas.values(), options.schema)
@@ -114,16 +117,49 @@ def _scan(file: File) -> pl.LazyFrame:
     return pl.scan_parquet(file.path, glob=False, hive_partitioning=False)
 
 
-def _read_footer(file: File) -> tuple[Any, pl.Schema]:
+def _read_footer(file: File) -> tuple[Any, pl.Schema] | HopError:
     import pyarrow.parquet  # slow to import, and only the client needs it
 
     try:
-        return pyarrow.parquet.read_metadata(file.path), _scan(file).collect_schema()
+        if not is_url(file.path):
+            return pyarrow.parquet.read_metadata(file.path), _scan(file).collect_schema()
+        with file.open() as opened:
+            parquet = pyarrow.parquet.ParquetFile(RawFile(opened))
+            return parquet.metadata, pl.DataFrame(parquet.schema_arrow.empty_table()).schema
     except (pyarrow.ArrowException, pl.exceptions.PolarsError, OSError) as error:
-        raise HopError(
+        return HopError(
             f"{file.name} is cut short or is not Parquet ({gist(error)}). Fetch it again, or "
             f"leave it out"
-        ) from None
+        )
+
+
+def _fetch(file: File, rows: _Rows, columns: list[str]) -> pl.LazyFrame:
+    """Through our own reads, which Polars cannot make. Only those columns' bytes are asked for."""
+    import pyarrow.parquet
+
+    with file.open() as opened:
+        parquet = pyarrow.parquet.ParquetFile(RawFile(opened), pre_buffer=False)
+        groups = list(map(parquet.metadata.row_group, range(parquet.num_row_groups)))
+        starts = accumulate((group.num_rows for group in groups), initial=0)
+        wanted = [
+            at
+            for at, start in enumerate(list(starts)[:-1])
+            if 0 <= start - rows.start < rows.height
+        ]
+        opened.will_read([span for at in wanted for span in _spans(groups[at], columns)])
+        table = parquet.read_row_groups(wanted, columns, use_threads=False)
+    return (
+        pl.DataFrame(table).lazy()
+        if columns
+        else pl.LazyFrame({ROW: pl.repeat(None, rows.height, eager=True)})
+    )
+
+
+def _spans(group: Any, columns: list[str]) -> Iterator[tuple[int, int]]:
+    for chunk in map(group.column, range(group.num_columns)):
+        if any(f"{chunk.path_in_schema}.".startswith(f"{name}.") for name in columns):
+            start = chunk.dictionary_page_offset or chunk.data_page_offset
+            yield start, start + chunk.total_compressed_size
 
 
 def _range(column: Any) -> Range:
@@ -178,8 +214,12 @@ class _RowGroups:
     def _batches(self, unit: Sequence[_Rows]) -> Iterator[Batch]:
         for rows in unit:
             file = self.files[rows.file]
-            with file.open():  # which checks that it is still the same file
-                query = self._query(rows.file).slice(rows.start, rows.height)
+            if is_url(file.path) or is_lent(file.path):
+                columns = [name for name in self.schema if name in self.schemas[rows.file]]
+                query = self._conformed(_fetch(file, rows, columns), rows.file)
+            else:
+                with file.open():  # which checks that it is still the same file
+                    query = self._query(rows.file).slice(rows.start, rows.height)
             place = f"{file.name}, rows {rows.start + 1:,} to {rows.start + rows.height:,}"
             if self.batch_rows:
                 pieces = Query(query, place).read().frame().iter_slices(self.batch_rows)
@@ -192,19 +232,17 @@ class _RowGroups:
     def _query(self, number: int) -> pl.LazyFrame:
         """Kept while it is the same file, as Polars then reads the footer only once."""
         if not self._last or self._last[0] != number:
-            file, own = self.files[number], self.schemas[number]
-            from_path = self.paths.of([file], self.schema)
-            columns = [
-                (
-                    pl.col(name)
-                    if name in own
-                    else pl.lit(from_path[name].item() if name in from_path else None)
-                )
-                .cast(dtype)
-                .alias(name)
-                for name, dtype in self.schema.items()
-            ]
-            scan = _scan(file)
-            scan.collect_schema()
-            self._last = number, scan.with_columns(columns).select(list(self.schema))
+            (scan := _scan(self.files[number])).collect_schema()
+            self._last = number, self._conformed(scan, number)
         return self._last[1]
+
+    def _conformed(self, rows: pl.LazyFrame, number: int) -> pl.LazyFrame:
+        own, from_path = self.schemas[number], self.paths.of([self.files[number]], self.schema)
+
+        def column(name: str) -> pl.Expr:
+            if name in own:
+                return pl.col(name)
+            return pl.lit(from_path[name].item() if name in from_path else None)
+
+        columns = (column(name).cast(dtype).alias(name) for name, dtype in self.schema.items())
+        return rows.with_columns(columns).select(list(self.schema))

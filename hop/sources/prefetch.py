@@ -1,0 +1,26 @@
+"""Waiting for several slow reads at once."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def prefetched(fetch: Callable[[T], R], items: Iterable[T], depth: int) -> Iterator[R]:
+    """As `map`, but up to so many more results are on their way while one is used."""
+    if not depth:
+        yield from map(fetch, items)
+        return
+    threads, coming = ThreadPoolExecutor(depth + 1), deque[Future[R]]()
+    try:
+        for item in items:
+            coming.append(threads.submit(fetch, item))
+            if len(coming) > depth:
+                yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
