@@ -69,6 +69,7 @@ def spelt(expression: pl.Expr) -> str:
     """For people to read."""
     bare = expression.meta.undo_aliases()
     text = re.sub(r'\(col\("([^"]*)"\)\)|col\("([^"]*)"\)', r"\1\2", str(bare))
+    text = re.sub(r"\(dyn \w+: ([^()]*)\)|dyn \w+: ", r"\1", text)  # a literal number
     name = expression.meta.output_name(raise_if_undetermined=False)
     return text if bare.meta.eq(expression) or name == text else f"{name} = {text}"
 

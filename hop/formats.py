@@ -27,13 +27,13 @@ def write_text(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
             _nulls, offsets, data = lines.buffers()
             file.write(data[: np.frombuffer(offsets, np.int64)[len(lines)]])
         else:
-            _flat(batch).write_csv(file, include_header=False, separator="\t", quote_style="never")
+            flat(batch).write_csv(file, include_header=False, separator="\t", quote_style="never")
 
 
 def write_csv(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     for at, batch in enumerate(batches):
         if batch.width:
-            _flat(batch).write_csv(file, include_header=at == 0)
+            flat(batch).write_csv(file, include_header=at == 0)
 
 
 def write_jsonl(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
@@ -128,7 +128,7 @@ def _is_record(value: object) -> bool:
     return dataclasses.is_dataclass(value) and hasattr(value, "__dict__")
 
 
-def _flat(batch: pl.DataFrame) -> pl.DataFrame:
+def flat(batch: pl.DataFrame) -> pl.DataFrame:
     return _as_text(batch, lambda t: t.is_nested() or t in (pl.Binary, pl.Object, pl.Duration))
 
 

@@ -12,7 +12,15 @@ from hop.aggregates.aggregation import Aggregation
 from hop.aggregates.custom import Aggregate
 from hop.aggregates.formula import Formula
 from hop.errors import brief, check_callable, check_choice, check_count
-from hop.expressions import Column, Columns, one_expression, planning, row_expressions, to_schema
+from hop.expressions import (
+    Column,
+    Columns,
+    one_expression,
+    planning,
+    row_expressions,
+    spelt,
+    to_schema,
+)
 from hop.joins.matching import match_sides
 from hop.operations import MapReduce, Sort, Top
 from hop.python_steps import FlatMap, Map, MapBatches
@@ -25,6 +33,7 @@ from hop.sources.items import Items
 from hop.sources.union import united
 from hop.steps import Filter, Select, WithColumns
 from hop.streams.window import Duration, Window, microseconds
+from hop.views.escaping import printable
 from hop.words import Words
 from spill.errors import HopError
 
@@ -227,8 +236,16 @@ class Plan(Runnable):
         return self if rounds == 0 else Plan(self.recipe.then(iterate), None)
 
     def __repr__(self) -> str:
-        names = [type(each).__name__ for each in (self.recipe.input, *self.recipe.operations)]
-        return f"<hop.Plan: {' > '.join(names)}>"
+        from hop.views.outline import columns, outline
+
+        steps = (f"  {line}" for line in outline(self.recipe))
+        return "\n".join(["Plan:", *steps, f"columns: {columns(self.known_schema)}"])
+
+    def _repr_html_(self) -> str:
+        from hop.views.html import plan_html
+        from hop.views.outline import columns, outline
+
+        return plan_html(outline(self.recipe), columns(self.known_schema))
 
     def _sort(self, step: str, by: Sequence[Columns], descending: bool | Sequence[bool]) -> Sort:
         keys = row_expressions(step, by or (self.known_schema.names() if self.known_schema else ()))
@@ -240,10 +257,14 @@ class Plan(Runnable):
         return Sort(keys, directions)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class GroupBy:
     _plan: Plan
     _keys: Sequence[pl.Expr]
+
+    def __repr__(self) -> str:
+        keys = printable(", ".join(map(spelt, self._keys)))
+        return f"<hop.GroupBy {keys}: call agg to get a plan>"
 
     def agg(self, **aggregates: Formula | Aggregate[Any]) -> Plan:
         """A row for each group, with a column for each keyword: `agg(count=hop.count())`."""

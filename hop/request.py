@@ -1,5 +1,6 @@
 """What the caller wants of a run."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -25,3 +26,5 @@ class Request:
     target: "Target | None" = None
     """Where a stream's results go."""
     witness: "Witness | None" = None
+    afterwards: ExitStack | None = None
+    """Takes the dashboard's server, if that is to outlast the run."""

@@ -8,7 +8,7 @@ import os
 from collections import deque
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import Any, Self, Unpack, cast
 
 import polars as pl
@@ -30,6 +30,7 @@ from hop.sources.lines import LINE
 from hop.stopping import Until
 from jobtracker.events import Cadence
 from spill.errors import HopError
+from spill.places import locate, plain_name
 from tasktracker.scratch import Scratch
 
 PathLike = str | os.PathLike[str]
@@ -53,6 +54,17 @@ class Runnable:
         A slow consumer skips to the newest. Leaving the loop cancels the job.
         """
         return only_snapshots(self.events(Request(parse_cadence(every), until), settings))
+
+    def show(
+        self, every: float | str = 0.25, until: Until | None = None, **settings: Unpack[Options]
+    ) -> Snapshot:
+        """Run, with a view that updates in place in a notebook or a terminal.
+
+        Interrupting it ends the run, and returns the latest snapshot.
+        """
+        from hop.views.showing import show
+
+        return show(self.events(Request(parse_cadence(every), until), settings))
 
     def write(
         self,
@@ -85,7 +97,7 @@ class Runnable:
             with self._binder() as binder:
                 schema = binder.bind(self.recipe).schema
         if schema is None:
-            return self.head(1000).schema
+            return last_snapshot(self.then(Top(1000, None))._execute(Request(), {})).values.schema
         return reveal_objects(pl.DataFrame(schema=schema)).schema
 
     def explain(self, format: str = "text", **settings: Unpack[Options]) -> str:
@@ -97,11 +109,12 @@ class Runnable:
 
     def events(self, request: Request, settings: Options) -> Events:
         """Snapshots with progress reports in between, for live views."""
-        if self.is_stream:
-            from hop.streams.execution import execute_stream  # a batch job needs no servers
+        chosen = resolve(settings)[0]
+        if not (chosen.ui or chosen.report):
+            return self._execute(request, settings)
+        from hop.dashboard import watched
 
-            return execute_stream(self.recipe, cast(Any, self.recipe.input), request, settings)
-        return execute(self.recipe, request, settings)
+        return watched(partial(self._execute, settings=settings), self, request, chosen)
 
     @property
     def is_stream(self) -> bool:
@@ -113,15 +126,20 @@ class Runnable:
         if self.is_stream:
             from hop.streams.sinks import Target
 
-            return Request(until=until, target=Target(os.fspath(path), format))
+            return Request(until=until, target=Target(plain_name(path), format))
         is_lines = self.known_schema is not None and self.known_schema.names() == [LINE]
         default = "text" if is_lines else "csv"
-        return Request(
-            None, until, Destination.choose(Path(path).expanduser(), format, default, overwrite)
-        )
+        return Request(None, until, Destination.choose(locate(path), format, default, overwrite))
 
     def then(self, operation: Operation) -> Self:
         return type(self)(self.recipe.then(operation), operation.schema_after(self.known_schema))
+
+    def _execute(self, request: Request, settings: Options) -> Events:
+        if self.is_stream:
+            from hop.streams.execution import execute_stream  # a batch job needs no servers
+
+            return execute_stream(self.recipe, cast(Any, self.recipe.input), request, settings)
+        return execute(self.recipe, request, settings)
 
     @contextlib.contextmanager
     def _binder(self) -> Iterator[Binder]:

@@ -1,12 +1,19 @@
 """An answer, early or exact."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
 
 from hop.profile import Measure, to_table
+from hop.views.escaping import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from hop.views.trail import Trail
 
 Kind = Literal["exact", "estimate", "so_far"]
 
@@ -38,6 +45,8 @@ class Snapshot:
     is_stream: bool = field(default=False, repr=False)
     keys: tuple[str, ...] = field(default=(), repr=False)
     """What the last `group_by` called its keys. A later step may have renamed or dropped them."""
+    trail: "Trail | None" = field(default=None, repr=False)
+    """How it got here, if a notebook was watching."""
 
     @property
     def profile(self) -> pl.DataFrame:
@@ -53,6 +62,29 @@ class Snapshot:
     def rows(self) -> list[tuple[Any, ...]]:
         return self.values.rows()
 
+    @property
+    def is_last(self) -> bool:
+        return self.kind == "exact" or self.stop_reason is not None
+
+    def plot(
+        self, column: str | None = None, *, rows: int = 20, ax: "Axes | None" = None
+    ) -> "Axes":
+        """Draw a column's first rows as bars with their intervals, or windows as a line a key."""
+        from hop.views.extras import check_extra
+
+        check_extra("plot", "plot", "matplotlib")
+        from hop.views.plot import plot
+
+        return plot(self, column, rows, ax)
+
     def __repr__(self) -> str:
-        heading = f"Snapshot: {self.kind} at {self.progress:.0%}, after {self.elapsed:.2f} s"
-        return "\n".join([heading, *self.notes, repr(self.table)])
+        place = "" if self.is_stream else f" at {math.floor(self.progress * 100)}%"
+        stopped = f", stopped by {self.stop_reason}" if self.stop_reason else ""
+        heading = f"Snapshot: {self.kind}{place}, after {self.elapsed:.2f} s{stopped}"
+        lines = [heading, *self.notes, *repr(self.table).split("\n")]
+        return "\n".join(map(printable, lines))
+
+    def _repr_html_(self) -> str:
+        from hop.views.html import snapshot_html
+
+        return snapshot_html(self)

@@ -14,7 +14,7 @@ from reference import count_words, eventually, read_parts, top, zipf_text
 from rich.console import Console
 
 import hop
-from hop.cli.tables import describe
+from hop.views.tables import describe
 
 ENDLESS = """
 import pathlib, subprocess, time, hop

@@ -56,6 +56,8 @@ SETTINGS = [
     Option(["--reducers"], type=int, help="Partitions of the shuffle."),
     Option(["--mode"], type=Choice(get_args(Mode)), help="Blocking reduces only after all maps."),
     Option(["--cluster"], type=Choice(get_args(Cluster)), help="Inline runs in this process."),
+    Option(["--ui"], is_flag=True, help="Serve a dashboard of the run, and print its link."),
+    Option(["--report"], metavar="FILE.html", help="Save that view of the run as one file."),
 ]
 STREAMING = [
     Option(

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -12,12 +13,12 @@ from hop.formats import FORMATS, snapshot_json
 from hop.plan import Plan
 from hop.request import Request
 from hop.runnable import last_snapshot, only_snapshots, parse_cadence
+from hop.session import current_tracker, resolve
 from hop.snapshot import Snapshot
 from hop.stopping import Until
 from hop.views.escaping import printable
 from hop.views.wording import caveats
 from spill.errors import HopError
-from tasktracker.scratch import Scratch
 
 PREVIEW_ROWS = 200
 
@@ -42,14 +43,15 @@ class Presenter:
         if self.explain:
             _print(f"{plan.explain('json' if self.format == 'jsonl' else 'text')}\n".encode())
             return
-        result = self._run(plan)
-        if self.profile:
-            with pl.Config(
-                tbl_rows=-1, tbl_hide_dataframe_shape=True, tbl_hide_column_data_types=True
-            ):
-                print(result.profile, file=sys.stderr)
+        with _dashboard_kept() as afterwards:
+            result = self._run(plan, afterwards)
+            if self.profile:
+                with pl.Config(
+                    tbl_rows=-1, tbl_hide_dataframe_shape=True, tbl_hide_column_data_types=True
+                ):
+                    print(result.profile, file=sys.stderr)
 
-    def _run(self, plan: Plan) -> Snapshot:
+    def _run(self, plan: Plan, afterwards: contextlib.ExitStack) -> Snapshot:
         file_format = self.format if self.format in FORMATS else None
         quiet = Request(None, self.until)
         is_live = self.format == "table" or (self.format is None and sys.stdout.isatty())
@@ -57,6 +59,7 @@ class Presenter:
             quiet = plan.writing("-", file_format or "csv", False, self.until)
         elif self.output:
             quiet = plan.writing(self.output, file_format, self.overwrite, self.until)
+        quiet = replace(quiet, afterwards=afterwards)
         destination = quiet.destination
         is_eager = self.until and not (self.every or plan.is_stream)
         cadence = None if is_eager else parse_cadence(self.every or "0.5")
@@ -70,7 +73,7 @@ class Presenter:
         elif destination:
             _warn(result := _write(plan.events(quiet, {})))
         elif is_live:
-            from hop.cli.live import watch
+            from hop.views.terminal import watch
 
             result = watch(plan.events(watched, {}))
         else:
@@ -93,16 +96,31 @@ class Presenter:
         ):
             replace(self, format=self.format or "text").show(plan)
             return
-        with contextlib.closing(Scratch()) as scratch:
-            for path in plan.write(scratch.path / "lines", "text").table["path"]:
+        tracker = current_tracker()
+        assert tracker
+        with _dashboard_kept() as afterwards, tracker.pool.scratch.subfolder() as folder:
+            request = plan.writing(folder / "lines", "text", False, None)
+            parts = last_snapshot(plan.events(replace(request, afterwards=afterwards), {}))
+            for path in parts.table["path"]:
                 with open(path, "rb") as part:
                     while lines := part.readlines(1 << 20):
                         _print(b"".join(lines))
 
 
+@contextlib.contextmanager
+def _dashboard_kept() -> Iterator[contextlib.ExitStack]:
+    """A short run is over before its link is opened, so at a terminal the page stays up."""
+    with contextlib.ExitStack() as afterwards:
+        yield afterwards
+        if resolve({})[0].ui and all(each.isatty() for each in (sys.stdin, sys.stdout)):
+            print("hop: the dashboard stays up until you press Enter", file=sys.stderr)
+            with contextlib.suppress(KeyboardInterrupt):
+                sys.stdin.readline()
+
+
 def _write(events: Events) -> Snapshot:
     if sys.stderr.isatty():
-        from hop.cli.live import watch_writing
+        from hop.views.terminal import watch_writing
 
         return watch_writing(events)
     return last_snapshot(events)

@@ -1,10 +1,7 @@
 """The terminal view: a table that converges, over a line of progress."""
 
 import contextlib
-import math
 import time
-from collections import deque
-from collections.abc import Iterator
 from dataclasses import replace
 
 from rich.console import Console, Group, RenderableType
@@ -14,48 +11,47 @@ from rich.segment import SegmentLines
 from rich.table import Table
 from rich.text import Text
 
-from hop.cli.tables import describe
 from hop.execution import Events
 from hop.snapshot import Snapshot
 from hop.streams.window import CLOSED
 from hop.views.escaping import printable
-from hop.views.wording import basis, caveats, percent
+from hop.views.tables import describe
+from hop.views.wording import Forecast, basis, caveats, percent
+from spill.errors import without_secrets
 
 _FRAME_SECONDS = 0.2
-_RECENT = 50  # progress reports that the pace is taken from
 
 
 def watch(events: Events) -> Snapshot:
     """Show a run live, and leave its result. Ctrl-C leaves the latest snapshot."""
-    console = Console()
-    view = _View(console)
+    view = TerminalView()
     try:
         view.follow(events)
     except KeyboardInterrupt:
-        console.print(Group(*view.result()))
+        view.leave(view.latest)
         raise
-    console.print(Group(*view.result()))
+    view.leave(view.latest)
     assert view.latest
     return view.latest
 
 
 def watch_writing(events: Events) -> Snapshot:
     console = Console(stderr=True)
-    view = _View(console, tables=False)
+    view = TerminalView(console, tables=False)
     view.follow(events)
     assert view.latest
-    parts = view.latest.table
-    folder = printable(parts["path"][0].rpartition("/")[0])
-    summary = f"wrote {parts['rows'].sum():,} rows to {folder} in {view.latest.elapsed:.1f} s"
-    console.print(Text(summary, "green"))
+    parts, written = view.latest.table, "no files"
+    if parts.height:
+        folder = printable(without_secrets(parts["path"][0]).rpartition("/")[0])
+        written = f"{parts['rows'].sum():,} rows to {folder}"
+    console.print(Text(f"wrote {written} in {view.latest.elapsed:.1f} s", "green"))
     return view.latest
 
 
-class _View:
-    def __init__(self, console: Console, tables: bool = True) -> None:
-        self._console, self._tables = console, tables
-        self._began = time.monotonic()
-        self._history: deque[tuple[float, float]] = deque(maxlen=_RECENT)
+class TerminalView:
+    def __init__(self, console: Console | None = None, tables: bool = True) -> None:
+        self._console, self._tables = console or Console(), tables
+        self._began, self._forecast = time.monotonic(), Forecast()
         self._next_draw = 0.0
         self.latest: Snapshot | None = None
 
@@ -66,27 +62,27 @@ class _View:
             for event in events:
                 if isinstance(event, Snapshot):
                     self.latest = event
-                    if event.kind == "exact" or event.stop_reason:
+                    if event.is_last:
                         return
                     if event.is_stream:
                         event = self.latest = self._without_closed_rows(event)
                     elif time.monotonic() < self._next_draw:
                         continue
                     self._next_draw = time.monotonic() + _FRAME_SECONDS
-                    room = max(1, self._console.height - 6 - 2 * len(event.notes))
-                    rows = Group(*describe(event, self._console.width, room))
+                    room = max(1, self._console.height - 7 - 2 * len(event.notes))
+                    rows = Group(*describe(event, self._console.width, room), Text())
                     table = [self._frozen(rows)] if self._tables else []
                 share = event.progress if isinstance(event, Snapshot) else event.share
                 live.update(Group(*table, self._status(share)), refresh=True)
 
-    def result(self) -> Iterator[RenderableType]:
-        if (snapshot := self.latest) is None:
-            yield Text("stopped before the first answer", "yellow")
+    def leave(self, last: Snapshot | None) -> None:
+        if last is None:
+            self._console.print(Text("stopped before the first answer", "yellow"))
             return
-        yield from describe(snapshot, self._console.width)
-        yield from (Text(line, "bold yellow") for line in caveats(snapshot))
-        if snapshot.kind == "exact":
-            yield Text(f"exact, in {snapshot.elapsed:.1f} s", "green")
+        lines = [Text(line, "bold yellow") for line in caveats(last)]
+        if last.kind == "exact":
+            lines.append(Text(f"exact, in {last.elapsed:.1f} s", "green"))
+        self._console.print(Group(*describe(last, self._console.width), *lines))
 
     def _without_closed_rows(self, snapshot: Snapshot) -> Snapshot:
         """Each comes only once, so it is printed for good, above the view."""
@@ -109,24 +105,12 @@ class _View:
         now = time.monotonic()
         if self.latest and self.latest.is_stream:
             return Text(f"following · {now - self._began:.0f} s · Ctrl-C stops", "dim")
-        share = max(share, self._history[-1][1]) if self._history else share
-        if share:
-            self._history.append((now, share))
-        words = [percent(share), f"{now - self._began:.1f} s", self._time_left()]
+        self._forecast.advance(share, now)
+        share = self._forecast.share
+        words = [percent(share), f"{now - self._began:.1f} s", self._forecast.time_left]
         if self.latest:
             words += [basis(self.latest), "Ctrl-C keeps it"]
         line = Table.grid(padding=(0, 1))
         text = Text(" · ".join(filter(None, words)), no_wrap=True)
         line.add_row(ProgressBar(1.0, share, width=20), text)
         return line
-
-    def _time_left(self) -> str:
-        if not self._history:
-            return "starting"
-        (then, before), (now, share) = self._history[0], self._history[-1]
-        if share > 0.998:
-            return "finishing"
-        if share == before:
-            return ""
-        seconds = math.ceil((1 - share) * (now - then) / (share - before))
-        return f"{seconds} s left" if seconds < 120 else f"{round(seconds / 60)} min left"

@@ -10,13 +10,13 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from hop.formats import dicts, to_text
+from hop.formats import dicts
 from hop.snapshot import Snapshot, bar_columns
 from hop.views.escaping import printable
+from hop.views.wording import cell, interval, margin
 
 MOST_ROWS = 1000
 _CHART_WIDTH = 24
-_LONGEST_CELL = 300
 _LEAST_TEXT_WIDTH = 20
 _GAP, _HEADER_LINES = 3, 2
 
@@ -30,7 +30,7 @@ class _Column:
     @property
     def least_width(self) -> int:
         """Text may wrap, but a number is never cut."""
-        width = max([len(self.header), *(cell.cell_len for cell in self.cells)])
+        width = max([len(self.header), *(text.cell_len for text in self.cells)])
         return _GAP + (width if self.layout.get("no_wrap") else min(width, _LEAST_TEXT_WIDTH))
 
 
@@ -75,17 +75,17 @@ def _width(columns: list[_Column]) -> int:
 
 
 def _columns_of(snapshot: Snapshot, name: str, rows: list[dict[str, Any]]) -> list[_Column]:
-    dtype, values = snapshot.table.schema[name], [row[name] for row in rows]
-    if name not in snapshot.estimable and dtype.is_integer():  # a year needs no comma
-        values = [value if value is None else str(value) for value in values]
-    columns = [_Column(name, list(map(_cell, values)))]
+    dtype, is_amount = snapshot.table.schema[name], name in snapshot.estimable
+    cells = [Text(cell(row[name], is_amount), "dim" * (row[name] is None)) for row in rows]
+    columns = [_Column(name, cells)]
     if not dtype.is_numeric():
         columns[0].layout = {"overflow": "fold" if snapshot.kind == "exact" else "ellipsis"}
-    if name in snapshot.estimable and snapshot.kind == "estimate":
-        header, bar = (
-            ("likely between", _interval) if len(snapshot.estimable) == 1 else ("±", _margin)
-        )
-        columns.append(_Column(header, [bar(row, name) for row in rows]))
+    if is_amount and snapshot.kind == "estimate":
+        is_alone = len(snapshot.estimable) == 1
+        ends = ((row[name], *(row[bar] for bar in bar_columns(name))) for row in rows)
+        bars = [interval(*each[1:]) if is_alone else margin(*each) for each in ends]
+        header = "likely between" if is_alone else "±"
+        columns.append(_Column(header, [Text(bar, "dim") for bar in bars]))
     return columns
 
 
@@ -96,35 +96,6 @@ def _table(columns: list[_Column]) -> Table:
     for line in zip(*(column.cells for column in columns), strict=True):
         table.add_row(*line)
     return table
-
-
-def _cell(value: object) -> Text:
-    if value is None:
-        return Text("null", "dim")
-    text = _number(value) if isinstance(value, float) or type(value) is int else str(to_text(value))
-    return Text(printable(text[:_LONGEST_CELL]) + "…" * (len(text) > _LONGEST_CELL))
-
-
-def _number(value: float) -> str:
-    if not isinstance(value, float):
-        return f"{value:,}"
-    return f"{value:,.2f}" if 1e4 <= abs(value) < 1e15 else f"{value:,.6g}"
-
-
-def _interval(row: dict[str, Any], name: str) -> Text:
-    low, high = (row[bar] for bar in bar_columns(name))
-    return Text("no bar yet" if low is None else f"{_number(low)} to {_number(high)}", "dim")
-
-
-def _margin(row: dict[str, Any], name: str) -> Text:
-    value, low, high = (row[each] for each in (name, *bar_columns(name)))
-    if low is None:
-        return Text("?", "dim")
-    margin = float(max(high - value, value - low))
-    return Text(
-        f"{100 * margin / abs(float(value)):.2g}%" if abs(value) > margin else f"{margin:.2g}",
-        "dim",
-    )
 
 
 def _chart(rows: list[dict[str, Any]], name: str) -> list[Text] | None:

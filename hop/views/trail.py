@@ -1,0 +1,117 @@
+"""How a run's first rows have moved, from snapshot to snapshot or from window to window."""
+
+import datetime as dt
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from hop.snapshot import Snapshot
+from hop.streams.window import CLOSED, END, START
+from hop.views.grid import Grid, Mark, is_windowed, windows
+
+MOST_POINTS = 120
+_MOST_WINDOW_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class Point:
+    """A snapshot or a window."""
+
+    number: int
+    """Newer points have higher ones."""
+    time: float
+    """Seconds since the run began, or for a window's start, since 1970."""
+    kind: str
+    """The snapshot's, or "open" or "closed"."""
+    labels: list[str]
+    marks: dict[str, list[Mark]]
+
+
+@dataclass(frozen=True)
+class Trail:
+    """It is bounded however long the run, and immutable so that any thread may read it."""
+
+    most_rows: int
+    latest: Snapshot | None = None
+    points: tuple[Point, ...] = ()
+    windows: tuple[pl.DataFrame, ...] = ()
+    """The rows of the last points, if those are windows."""
+    count: int = 0
+    """Of the points ever made."""
+
+    def after(self, snapshot: Snapshot) -> "Trail":
+        if is_windowed(snapshot):
+            return self._after_windows(snapshot)
+        point = self._point(snapshot, snapshot.table, 1, snapshot.elapsed, snapshot.kind)
+        # Values from before the first estimate are not scaled up, so belong on no axis with it.
+        points = [p for p in self.points if p.kind != "so_far" or point.kind != "estimate"]
+        return replace(self, latest=snapshot, points=_thinned([*points, point]), count=point.number)
+
+    @property
+    def rows(self) -> pl.DataFrame:
+        """The latest answer, or the newest window's part of it."""
+        assert self.latest
+        return self.windows[-1] if self.windows else self.latest.table
+
+    @property
+    def grid(self) -> Grid:
+        assert self.latest
+        return Grid(self.latest, self.rows.head(self.most_rows))
+
+    @property
+    def caption(self) -> str:
+        """Which rows the grid has, if not simply all."""
+        rows, parts = self.rows, []
+        if self.windows:
+            start, end, is_closed = rows[[START, END, CLOSED]].row(0)
+            state = "closed" if is_closed else "still open"
+            parts.append(f"window {_moment(start)} to {_moment(end, start)} UTC, {state}")
+        if rows.height > self.most_rows:
+            parts.append(f"first {self.most_rows:,} of {rows.height:,} rows")
+        return " · ".join(parts)
+
+    def course(self, label: str, amount: str) -> list[tuple[float, Mark]]:
+        return [
+            (point.time, point.marks[amount][point.labels.index(label)])
+            for point in self.points
+            if label in point.labels and amount in point.marks
+        ]
+
+    def _after_windows(self, snapshot: Snapshot) -> "Trail":
+        tables = windows(snapshot, MOST_POINTS)
+        fresh = [
+            self._point(snapshot, rows, step, _start(rows), "closed" if rows[CLOSED][0] else "open")
+            for step, rows in enumerate(tables, 1)
+        ]
+        first = fresh[0].time if fresh else float("inf")
+        points = [*(point for point in self.points if point.time < first), *fresh]
+        tables = [*(rows for rows in self.windows if _start(rows) < first), *tables][-MOST_POINTS:]
+        while len(tables) > 1 and sum(map(len, tables)) > _MOST_WINDOW_ROWS:
+            del tables[0]
+        count = self.count + max(1, len(fresh))
+        return Trail(self.most_rows, snapshot, tuple(points[-MOST_POINTS:]), tuple(tables), count)
+
+    def _point(
+        self, snapshot: Snapshot, rows: pl.DataFrame, step: int, time: float, kind: str
+    ) -> Point:
+        grid = Grid(snapshot, rows.head(self.most_rows))
+        marks = {name: grid.marks(name) for name in grid.amounts}
+        return Point(self.count + step, time, kind, grid.labels if marks else [], marks)
+
+
+def _thinned(points: list[Point]) -> tuple[Point, ...]:
+    """Where they are densest."""
+    if len(points) > MOST_POINTS:
+        inner = range(1, len(points) - 1)
+        del points[min(inner, key=lambda at: points[at + 1].time - points[at - 1].time)]
+    return tuple(points)
+
+
+def _start(rows: pl.DataFrame) -> float:
+    start: dt.datetime = rows[START][0]
+    return start.replace(tzinfo=dt.UTC).timestamp()
+
+
+def _moment(time: dt.datetime, since: dt.datetime | None = None) -> str:
+    text = time.isoformat(" ", "milliseconds" if time.microsecond else "seconds")
+    return text.removeprefix(f"{since.date()} ") if since else text
