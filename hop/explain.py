@@ -14,7 +14,7 @@ from hop.expressions import spelt
 from hop.flow import Flow
 from hop.joins.broadcast import Lookup
 from hop.memory import Memory
-from hop.operations import Operation, Shuffling, Sort, Top
+from hop.operations import Operation, Piped, Shuffling, Sort, Top
 from hop.recipe import Cache, Iterate, Join
 from hop.sources.dataset import Dataset
 from hop.sources.held import NO_SAMPLE, Held
@@ -152,7 +152,7 @@ class _Noted(Held):
 
 def describe(operation: Operation) -> str:
     match operation:
-        case Step():
+        case Step() | Piped():
             return operation.describe()
         case Aggregation():
             keys = f" by {', '.join(operation.key_names)}" if operation.keys else ""

@@ -1,8 +1,9 @@
 """The operations of a plan that bring rows together."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -14,6 +15,10 @@ from hop.snapshot import BEST
 from hop.steps import Step
 from spill.errors import HopError
 from spill.order import Order
+
+if TYPE_CHECKING:
+    from hop.engine import Job
+    from hop.planner import Planner
 
 KEY_AND_VALUE = ("key", "value")
 
@@ -29,6 +34,19 @@ class MapReduce:
 
     def schema_after(self, schema: pl.Schema | None) -> None:
         return None
+
+
+class Piped(ABC):
+    """MapReduce by programs that read and write lines. Only a run that has one loads its code."""
+
+    @abstractmethod
+    def job(self, planner: "Planner") -> "Job": ...
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    @abstractmethod
+    def schema_after(self, schema: pl.Schema | None) -> pl.Schema: ...
 
 
 @dataclass(frozen=True)
@@ -120,6 +138,6 @@ def _any_order(value: object) -> bytes:
         return repr(value).encode()
 
 
-Shuffling = Aggregation | MapReduce | Sort
+Shuffling = Aggregation | MapReduce | Piped | Sort
 """The operations that each take a job."""
 Operation = Step | Shuffling | Top

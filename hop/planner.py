@@ -14,7 +14,7 @@ from hop.checkpoint import Memo
 from hop.engine import Engine, Job
 from hop.estimate.table import Estimates
 from hop.joins.buckets import Bucketer, Hashing
-from hop.operations import MapReduce, Sort, Top
+from hop.operations import MapReduce, Piped, Sort, Top
 from hop.output import Output
 from hop.pacing import Stopwatch, rows_per_task, within_budget
 from hop.reducers.classic import ClassicReducer
@@ -77,6 +77,8 @@ class Planner:
                 return self.totals(aggregation, is_small)
             case MapReduce() as map_reduce:
                 job = self._classic(map_reduce)
+            case Piped() as piped:
+                job = piped.job(self)
             case Sort() as sort:
                 job = self._sort(sort)
             case None:
@@ -98,7 +100,7 @@ class Planner:
         """`is_small` says that the shuffle will carry little."""
         settings = self.engine.settings
         few = settings.reducers or 1 + self.engine.tracker.pool.mappers // _WORKERS_PER_REDUCER
-        partitions = self._partitions(few if is_small else None) if aggregation.keys else 1
+        partitions = self.partitions(few if is_small else None) if aggregation.keys else 1
         schema = schema_after(self.stage.before, self.dataset.schema)
         # A run that resumes may have another stop rule, but must keep the same states.
         if settings.checkpoint or (
@@ -136,7 +138,7 @@ class Planner:
         return None
 
     def _classic(self, job: MapReduce) -> Job:
-        memory, partitions = self.engine.settings.budget, self._partitions()
+        memory, partitions = self.engine.settings.budget, self.partitions()
         order = Order(order_column, kernel=self._kernel(SORT_KERNEL))
         runs = FrameRuns(order, concat_pairs, memory.merge)
         steps = [*self.stage.before, EmitPairs(job, memory.batch // _BYTES_PER_PAIR)]
@@ -145,7 +147,7 @@ class Planner:
         return Job(split, steps, partitions, shuffle, reducer, self.output, self.cadence)
 
     def _sort(self, sort: Sort) -> Job:
-        memory, partitions = self.engine.settings.budget, self._partitions()
+        memory, partitions = self.engine.settings.budget, self.partitions()
         splitters = self.memo.frame("splitters", lambda: self._splitters(sort, partitions))
         split = self._split(sampled=False, largest_task=RUN_BYTES)
         job = partial(Job, split, self.stage.before, partitions)
@@ -179,8 +181,8 @@ class Planner:
 
     def _collect(self, split: Split, *last_steps: Step) -> Job:
         is_resident = isinstance(self.dataset, Resident)  # then rows stay where they are
-        partitions = self._partitions(
-            split.units if is_resident else max(1, min(self._spread, split.units))
+        partitions = self.partitions(
+            split.units if is_resident else max(1, min(self.spread, split.units))
         )
         steps, shuffle = [*self.stage.before, *last_steps], ByPosition(split.units, partitions)
         return Job(split, steps, partitions, shuffle, Collector, self.output, self.cadence)
@@ -192,12 +194,12 @@ class Planner:
         return is_classic or self.dataset.calls_python or Steps(steps).calls_python
 
     @property
-    def _spread(self) -> int:
+    def spread(self) -> int:
         worth_spreading = self.dataset.size >= SMALL_INPUT or self._calls_python
         return self.engine.tracker.pool.reducers if worth_spreading else 1
 
-    def _partitions(self, preferred: int | None = None) -> int:
-        partitions = self.engine.settings.reducers or preferred or self._spread
+    def partitions(self, preferred: int | None = None) -> int:
+        partitions = self.engine.settings.reducers or preferred or self.spread
         return self.memo.value("partitions", lambda: partitions)
 
     def _kernel(self, module: str) -> Kernel | None:

@@ -10,7 +10,7 @@ from hop.batches import Frame
 from hop.columns import concat
 from hop.estimate.table import Ranking
 from hop.expressions import planning
-from hop.operations import KEY_AND_VALUE, MapReduce, Operation, Shuffling, Sort, Top
+from hop.operations import KEY_AND_VALUE, MapReduce, Operation, Piped, Shuffling, Sort, Top
 from hop.steps import Filter, Step, Steps
 
 
@@ -127,7 +127,7 @@ def last_stage(operations: Sequence[object], returns_table: bool) -> tuple[int, 
                 stage.set_top(operation)
             case Sort() if stage.shuffle and returns_table:
                 stage.tail.append(operation)
-            case Aggregation() | MapReduce() | Sort():
+            case Aggregation() | MapReduce() | Piped() | Sort():
                 start, stage = at, Stage()
                 stage.set_shuffle(operation)
             case _:

@@ -13,7 +13,7 @@ import numpy as np
 
 from spill.blocks import BLOCK_BYTES
 from spill.files import SpillFile
-from spill.kernels.codes import DONE, END, FIELDS, FULL, LENGTH, LINE, NEXT
+from spill.kernels.codes import DONE, END, FIELDS, FULL, LENGTH, LINE, NEXT, SEEN_BITS
 from spill.native import Kernel, load_kernel
 from spill.order import sort_workspace
 
@@ -47,7 +47,11 @@ class LineRuns:
         rows = int(np.count_nonzero(text == ord("\n")))
         out = np.empty(len(text) + len(text) // 32 + rows + _PADDING, np.uint8)
         blocks = np.empty((len(out) // BLOCK_BYTES + len(marks) + 1, 3), np.int64)
-        workspace = sort_workspace(rows)
+        workspace = (
+            np.zeros(1 << SEEN_BITS, np.int64),
+            np.empty(rows, np.int64),
+            *sort_workspace(rows),
+        )
         count = rows and self.pack_kernel(
             text, rows, len(marks), BLOCK_BYTES, out, blocks, *workspace
         )

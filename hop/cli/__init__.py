@@ -4,7 +4,7 @@ import gc
 import os
 import sys
 
-from hop.cli.terminal import printable
+from hop.views.escaping import printable
 from spill.errors import HopError
 
 INTERRUPTED = 130
@@ -16,7 +16,8 @@ def main() -> None:
     try:
         _run()
     except HopError as error:
-        sys.exit("hop: " + printable(str(error), keep="\n"))
+        print("hop:", printable(str(error), keep="\n"), file=sys.stderr)
+        sys.exit(getattr(error, "exit_code", 1))
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
 

@@ -1,11 +1,6 @@
-"""The commands.
-
-Each opens its Session before it imports Polars, so that workers start while it does.
-"""
+"""The commands."""
 
 import contextlib
-import functools
-import gc
 import importlib.util
 import os
 import runpy
@@ -18,10 +13,10 @@ import click
 from click import Choice
 
 import hop
-from hop.cli.options import OUTPUT, SETTINGS, STOPPING, STREAMING, Following, stop_rule
+from hop.cli import hadoop
+from hop.cli.job_command import SHARED, in_session
+from hop.cli.options import STREAMING, Following
 from hop.errors import FunctionError
-from hop.session import Session
-from hop.settings import cores
 from spill.errors import HopError
 
 if TYPE_CHECKING:
@@ -43,28 +38,13 @@ def _streaming(command: click.Command) -> click.Command:
 
 
 def _job_command(function: Callable[..., None]) -> click.Command:
-    """A command with the shared options, whose function runs in a Session and gets a Presenter."""
-
-    @functools.wraps(function)
-    def callback(**given: Any) -> None:
-        output, stopping, settings = (
-            {str(option.name): given.pop(str(option.name)) for option in options}
-            for options in (OUTPUT, STOPPING, SETTINGS)
-        )
-        if "follow" in given:
-            given["following"] = Following(*(given.pop(str(each.name)) for each in STREAMING))
-            if given["following"].follow and not settings["workers"]:
-                settings |= {"workers": 1, "max_workers": settings["max_workers"] or cores()}
-        with Session(**settings):
-            from hop.cli.show import Presenter
-
-            gc.freeze()
-            gc.enable()
-            function(Presenter(**output, until=stop_rule(**stopping)), **given)
-
-    command = app.command()(callback)
-    command.params += [*OUTPUT, *STOPPING, *SETTINGS]
+    command = app.command()(in_session(function))
+    command.params += SHARED
     return command
+
+
+app.add_command(hadoop.streaming)
+app.add_command(hadoop.mrjob)
 
 
 @_streaming

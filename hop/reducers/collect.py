@@ -19,10 +19,13 @@ class ByPosition:
     units: int
     partitions: int
 
+    def partition_of(self, task: Task) -> int:
+        return task.unit * self.partitions // self.units
+
     def split(
         self, task: Task, batches: Sequence[pl.DataFrame]
     ) -> list[tuple[int, Iterator[bytes]]]:
-        return [(task.unit * self.partitions // self.units, map(to_block, batches))]
+        return [(self.partition_of(task), map(to_block, batches))]
 
     def merge(self, spills: Sequence[SpillFile]) -> Iterator[bytes]:
         return (block.read() for spill in spills for block in spill)

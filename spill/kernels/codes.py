@@ -6,6 +6,9 @@ FIELDS = 5
 NEXT, END, LINE, LENGTH, STARTED = range(FIELDS)
 DONE, FULL = -1, -2
 
+# `pack_lines` looks for repeats in a table of 2 to this power.
+SEEN_BITS = 16
+
 # What a kernel that splits records into cells returns.
 SPLIT, WRONG_WIDTH, AFTER_QUOTE, OPEN_QUOTE, BAD_JSON, TOO_DEEP, NEW_KEY = range(7)
 # Its state: the rows so far, where to go on, where the last record began, and a fault's details.

@@ -1,1 +1,0 @@
-from hop.views.escaping import printable as printable

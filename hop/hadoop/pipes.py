@@ -1,0 +1,161 @@
+"""A child process, fed and drained through its pipes by one thread."""
+
+import contextlib
+import errno
+import fcntl
+import os
+import selectors
+import signal
+import subprocess
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO
+
+from hop.hadoop.reporter import Reporter
+
+MOST_CHATTER = 256 << 20
+"""Of standard error, with no progress meanwhile."""
+_PIPE_BYTES, _USUAL_PIPE_BYTES = 1 << 20, 64 << 10
+_TICK, _NAP = 0.1, 0.002
+_GRACE = 1.0  # of silence from what a command has left running, with its output still open
+
+Process = subprocess.Popen[bytes]
+
+
+class Misbehaved(Exception):
+    """Says what the process did wrong, as the rest of a sentence about it."""
+
+
+@contextlib.contextmanager
+def started(
+    words: Sequence[str], folder: Path, environment: Mapping[str, str]
+) -> Iterator[Process]:
+    """The process and all that it starts end with the block, or with this process if it is killed.
+
+    They share the process group of a guard, which kills that group when its input closes.
+    """
+    pipe, script = subprocess.PIPE, "read _; kill -s KILL 0"
+    with subprocess.Popen(["/bin/sh", "-c", script], stdin=pipe, process_group=0) as guard:
+
+        def start(*words: str) -> Process:
+            return subprocess.Popen(
+                words,
+                0,
+                None,
+                pipe,
+                pipe,
+                pipe,
+                cwd=folder,
+                env=environment,
+                process_group=guard.pid,
+            )
+
+        try:
+            process = start(*words)
+        except OSError as error:
+            if error.errno != errno.ENOEXEC:
+                raise
+            process = start("/bin/sh", *words)  # a script with no #! line, which Java runs so too
+        with process:
+            try:
+                yield process
+            finally:
+                os.killpg(guard.pid, signal.SIGKILL)
+                process.kill()  # it may have left the group
+
+
+class Exchange:
+    def __init__(self, process: Process, reporter: Reporter, timeout: float) -> None:
+        assert process.stdin and process.stdout and process.stderr
+        self._process, self._reporter, self._timeout = process, reporter, timeout
+        self._stdin, self._stdout, self._stderr = process.stdin, process.stdout, process.stderr
+        self._selector = selectors.PollSelector()
+        self._capacity = min(
+            self._watch(pipe) for pipe in (self._stdin, self._stdout, self._stderr)
+        )
+        self._unsent = memoryview(b"")
+        self._progressed()
+
+    def run(self, texts: Iterable[bytes]) -> Iterator[bytes]:
+        """Its output as it comes, until it has ended. It need not read all of its input."""
+        unread = filter(None, texts)
+        while not self._has_ended():
+            moved = 0
+            for key, _events in self._selector.select(_TICK):
+                if key.fileobj is self._stdin:
+                    moved += self._feed(unread)
+                elif key.fileobj is self._stderr:
+                    moved += self._listen()
+                elif data := self._read(self._stdout):
+                    moved += len(data)
+                    yield data
+                    self._progressed()
+            self._check_progress()
+            if moved < self._capacity // 4:
+                time.sleep(_NAP)  # or each small write of the child's would cost us a turn
+        if not self._stderr.closed:
+            self._listen()
+
+    def _watch(self, pipe: IO[bytes]) -> int:
+        """Return how much it holds."""
+        os.set_blocking(pipe.fileno(), False)
+        event = selectors.EVENT_WRITE if pipe is self._stdin else selectors.EVENT_READ
+        self._selector.register(pipe, event)
+        with contextlib.suppress(AttributeError, OSError):  # only on Linux, and within a quota
+            return fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        return _USUAL_PIPE_BYTES
+
+    def _has_ended(self) -> bool:
+        if self._stdout.closed and self._stdin.closed and self._stderr.closed:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(_TICK)
+        if self._process.poll() is None:
+            self._alive_at = time.monotonic()
+            return False
+        return (
+            self._stdout.closed or time.monotonic() > max(self._alive_at, self._moved_at) + _GRACE
+        )
+
+    def _feed(self, unread: Iterator[bytes]) -> int:
+        self._unsent = self._unsent or memoryview(next(unread, b""))
+        sent = 0
+        with contextlib.suppress(BrokenPipeError):
+            sent = os.write(self._stdin.fileno(), self._unsent)
+        self._unsent = self._unsent[sent:]
+        if not sent:
+            self._close(self._stdin)
+        self._progressed()
+        return sent
+
+    def _listen(self) -> int:
+        data = self._read(self._stderr)
+        self._chatter += len(data)
+        if self._reporter.hear(data):
+            self._progressed()
+        return len(data)
+
+    def _read(self, pipe: IO[bytes]) -> bytes:
+        data = pipe.read(_PIPE_BYTES)
+        if data == b"":
+            self._close(pipe)
+        return data or b""
+
+    def _close(self, pipe: IO[bytes]) -> None:
+        self._selector.unregister(pipe)
+        pipe.close()
+
+    def _progressed(self) -> None:
+        self._moved_at = self._alive_at = time.monotonic()
+        self._chatter = 0
+
+    def _check_progress(self) -> None:
+        if self._chatter > MOST_CHATTER:
+            raise Misbehaved(
+                f"wrote over {MOST_CHATTER >> 20}MB to standard error, and did nothing else"
+            )
+        if self._timeout and time.monotonic() > self._moved_at + self._timeout:
+            raise Misbehaved(
+                f"neither read, wrote nor reported for {self._timeout:g} s. If it is only slow, "
+                "print reporter:status: lines or raise mapreduce.task.timeout"
+            )
