@@ -46,8 +46,8 @@ class Deferred(Branching):
 
     name: ClassVar[str] = "sql"
     text: str
-    build: Callable[[Schemas], Sequence[Ingredient]] = field(compare=False)
-    """From the schema so far, and then those of the others."""
+    build: Callable[..., Sequence[Ingredient]] = field(compare=False)
+    """From the schema so far and then those of the others, and from their inputs' sizes."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -59,7 +59,9 @@ def _check_printed(work: str, case: Case, runs: dict[str, Run]) -> None:
         ours, theirs = (each.sort(pl.all()) for each in (tables["HOP"], table))
         try:
             assert ours.height, "there are no rows"
-            assert_frame_equal(ours, theirs, check_dtypes=False, check_exact=False, rel_tol=case.tolerance)
+            assert_frame_equal(
+                ours, theirs, check_dtypes=False, check_exact=False, rel_tol=case.tolerance
+            )
         except AssertionError as error:
             raise SystemExit(f"{work}: {who} and HOP disagree: {error}") from None
 

@@ -1,11 +1,12 @@
 """Joining each batch with a small table that every worker holds. A sample stays a sample.
 
-Polars would hash the whole table again for each batch. So of a table that is not tiny, we keep a
-filter and an index, and give Polars only the rows on each side that are likely to match.
+Polars would hash the whole table again for each batch. So of a table that is not tiny, we keep an
+index. If its keys are distinct, that alone finds a row's match. Otherwise it picks the rows on each
+side that are likely to match, and Polars joins those.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -15,45 +16,54 @@ from numpy.typing import NDArray
 from hop.batches import Batch, Frame
 from hop.joins.matching import FEW_MATCHES, Matching
 from hop.steps import Step
+from spill.native import Kernel, load_kernel
 from spill.partition import hash_keys
 
-_TINY_ROWS = 20_000
-_FAR_LARGER = 8
-Hashes = NDArray[np.uint64]
+_TINY_ROWS = 10_000
+_CACHED_ROWS = 1 << 18  # so that what a join makes of them is still in the CPU's cache
+_FAR_LARGER = 4
+Rows = NDArray[np.int64]
 
 
 class _Index:
-    def __init__(self, keys: pl.DataFrame) -> None:
-        numbered = (
-            hash_keys(keys).to_frame("hash").with_row_index().sort("hash", maintain_order=True)
-        )
-        self._hashes: Hashes = numbered["hash"].to_numpy()
-        self._rows = numbered["index"].to_numpy()
-        self._shift = 64 - (16 * keys.height).bit_length()
-        self._filter = np.zeros(1 << 64 - self._shift, np.bool_)
-        self._filter[self._slots(self._hashes)] = True
-        self.most_equal: int = numbered["hash"].rle().struct.field("len").max()  # type: ignore[assignment]
+    """A key's leader is the first row with its hash, which most likely has that key."""
 
-    def may_have(self, hashes: Hashes) -> NDArray[np.bool_]:
-        return self._filter.take(self._slots(hashes))
+    def __init__(self, keys: pl.DataFrame, kernel: Kernel) -> None:
+        self._kernel, self._bits = kernel, (2 * keys.height + 500_000).bit_length()
+        self._slots = np.zeros(1 << self._bits, np.int64)
+        self._leaders = self.leaders(keys, adds=True)
+        self._counts = np.bincount(self._leaders)
+        self.most_equal = int(self._counts.max())
 
-    def rows_with(self, hashes: Hashes) -> NDArray[np.uint32]:
-        wanted = pl.Series(hashes).unique().sort().to_numpy()
-        ends = self._hashes.searchsorted(wanted, side="right")
-        counts = ends - self._hashes.searchsorted(wanted)
-        positions = np.repeat(ends - counts.cumsum(), counts) + np.arange(counts.sum())
-        return np.asarray(self._rows[positions])
+    def leaders(self, keys: pl.DataFrame, adds: bool = False) -> Rows:
+        """-1 for a key that has none."""
+        hashes, rows = hash_keys(keys).to_numpy(), np.empty(keys.height, np.int64)
+        self._kernel(hashes, len(rows), self._slots, self._bits, int(adds), rows)
+        return rows
 
-    def _slots(self, hashes: Hashes) -> NDArray[np.int64]:
-        return (hashes >> self._shift).view(np.int64)
+    def rows_with(self, leaders: Rows) -> Rows:
+        rows, ends = self._by_leader
+        wanted = pl.Series(leaders).unique().to_numpy()
+        counts = self._counts[wanted]
+        starts = np.repeat(ends[wanted] - counts.cumsum(), counts)
+        return np.asarray(rows[starts + np.arange(counts.sum())])
+
+    @cached_property
+    def _by_leader(self) -> tuple[Rows, Rows]:
+        return self._leaders.argsort(kind="stable"), self._counts.cumsum()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Lookup(Step):
     name = "join"
     matching: Matching
     table: pl.DataFrame
     piece_rows: int
+    _kernel: Kernel | None = field(default=None, init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.table.height > _TINY_ROWS and self.matching.how != "cross":
+            self._kernel = load_kernel("hop.kernels.find_hashes")
 
     def __call__(self, batch: Batch) -> Batch:
         def join(rows: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame | pl.LazyFrame:
@@ -64,14 +74,18 @@ class Lookup(Step):
         return batch.transform(join)
 
     def pieces(self, batch: Batch) -> Iterator[Batch]:
-        left, right, matching = batch.frame(), self.table, self.matching
-        if index := self._index:
-            hashes = hash_keys(left[matching.left_on]).to_numpy()
-            likely = np.flatnonzero(index.may_have(hashes))
-            if matching.how in ("inner", "semi") and 2 * len(likely) < left.height:
-                left = left[likely]
-            if _FAR_LARGER * len(likely) < right.height:
-                right = right[index.rows_with(hashes[likely])]
+        left, right, matching, index = batch.frame(), self.table, self.matching, self._index
+        if index and index.most_equal == 1:
+            for some in left.iter_slices(_CACHED_ROWS):
+                yield Frame(matching.paired(some, right, index.leaders(some[matching.left_on])))
+            return
+        if index:
+            leaders = index.leaders(left[matching.left_on])
+            likely = leaders >= 0
+            if matching.how in ("inner", "semi"):
+                left = left.filter(likely)
+            if _FAR_LARGER * likely.sum() < right.height:
+                right = right[index.rows_with(leaders[likely])]
         yield from map(Frame, matching.pieces(left, right, self.piece_rows, self._most_matches))
 
     def describe(self) -> str:
@@ -90,5 +104,4 @@ class Lookup(Step):
 
     @cached_property
     def _index(self) -> _Index | None:
-        is_worth_it = self.table.height > _TINY_ROWS and self.matching.how != "cross"
-        return _Index(self.table[self.matching.right_on]) if is_worth_it else None
+        return _Index(self.table[self.matching.right_on], self._kernel) if self._kernel else None

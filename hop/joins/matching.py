@@ -2,9 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import and_
 from typing import Any, TypeVar
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from hop.columns import OBJECT, key_bytes
 from hop.expressions import planning
@@ -51,6 +55,22 @@ class Matching:
 
     def whole(self, left: AnyFrame, right: AnyFrame) -> AnyFrame:
         return self._join(left, right, self.how).select(self.columns)
+
+    def paired(
+        self, left: pl.DataFrame, right: pl.DataFrame, partners: NDArray[np.int64]
+    ) -> pl.DataFrame:
+        """As `whole`, given for each left row the one right row that it may match, or -1."""
+        rows = pl.Series(partners).cast(pl.UInt32, strict=False)
+        if self.how in ("inner", "semi") and rows.has_nulls():
+            left, rows = left.filter(rows.is_not_null()), rows.drop_nulls()
+        pairs = left.hstack(right[rows])
+        keys = zip(self.left_on, self.right_on, strict=True)
+        are_equal = reduce(and_, (pairs[a] == pairs[b] for a, b in keys)).fill_null(False)
+        if self.how == "left":
+            is_sure = are_equal.sum() == rows.count()
+            pairs = pairs if is_sure else left.hstack(right[rows.set(~are_equal, None)])
+            return pairs[self.columns]
+        return pairs[self.columns].filter(~are_equal if self.how == "anti" else are_equal)
 
     def most_matches(self, right: pl.DataFrame) -> int:
         """That one left row can have in the result."""

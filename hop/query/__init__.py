@@ -1,6 +1,6 @@
 """SQL, parsed by sqlglot in DuckDB's dialect and turned into an ordinary plan."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -67,14 +67,13 @@ def _plan(text: str, select: Node, tables: Mapping[str, Any], options: Mapping[s
     ]
     first, *others = plans or [from_items([None])]
 
-    def build(schemas: Schemas) -> list[Ingredient]:
+    def build(schemas: Schemas, sizes: Sequence[int] = ()) -> list[Ingredient]:
         known = list(map(_known, schemas))
         if not others:
             return list(translate(select, known[0], clauses[0][0].alias_or_name if clauses else ""))
         sides = zip(clauses, plans, known, strict=True)
-        joins, rest, schema = joined(
-            select, [Table(_alias(item), p.recipe, s, clause) for (item, clause), p, s in sides]
-        )
+        every = [Table(_alias(item), p.recipe, s, clause) for (item, clause), p, s in sides]
+        joins, rest, schema = joined(select, every, () if first.is_stream else sizes)
         return [*joins, *translate(rest, schema)]
 
     query = Deferred(tuple(each.recipe for each in others), text, build)
@@ -107,7 +106,7 @@ def _renamed(plan: Plan, item: Node) -> Plan:
     if not (names := item.alias_column_names):
         return plan
 
-    def build(schemas: Schemas) -> list[Ingredient]:
+    def build(schemas: Schemas, _sizes: Sequence[int] = ()) -> list[Ingredient]:
         old = _known(schemas[0]).names()
         if len(names) > len(old):
             raise HopError(f"{item.alias} is given {len(names)} names for {len(old)} columns")

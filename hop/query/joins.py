@@ -1,12 +1,16 @@
 """FROM with several tables: one name for each column, and joins in an order that has keys."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import polars as pl
 from sqlglot import exp
 
+from hop.query.join_order import Tree, leaves, snowflake, starting_with
 from hop.query.scope import Node, Scope, show, unsupported
 from hop.recipe import How, Ingredient, Join, Recipe
 from hop.steps import Filter, Select
@@ -29,56 +33,73 @@ class Table:
 
 
 def joined(
-    select: exp.Select, tables: Sequence[Table]
+    select: exp.Select, tables: Sequence[Table], sizes: Sequence[int] = ()
 ) -> tuple[list[Ingredient], exp.Select, pl.Schema]:
-    """The operations that give one table, the query as it reads that table, and its schema."""
+    """The operations that make the first table the only one, the query on that, and its schema.
+
+    Without `sizes`, tables are joined in the order written.
+    """
     names = _Names(tables)
     select = names.resolved(select)
-    scope = Scope(names.schema)
-    first, *waiting = tables
-    operations: list[Ingredient] = [
-        Select([pl.col(a).alias(b) for a, b in names.of[first].items()])
-    ]
-    conditions = {table: names.join_conditions(table) for table in waiting}
-    loose = [each for table in waiting if table.how == "inner" for each in conditions.pop(table)]
-    loose += _conjuncts(select.args["where"].this) if select.args.get("where") else []
-    present = {*names.of[first].values()}
-    while waiting:
-        table = _next_table(waiting, loose, present, names)
-        waiting.remove(table)
-        own = {*names.of[table].values()}
-        candidates = conditions.get(table, loose)
-        pairs = {each: pair for each in candidates if (pair := _key_pair(each, present, own))}
-        rest = [each for each in candidates if each not in pairs]
-        recipe = table.recipe.then(Select([pl.col(a).alias(b) for a, b in names.of[table].items()]))
-        if table.how == "inner":
-            loose = rest
-        elif rest:
-            recipe = recipe.then(
-                Filter([scope.condition(_of_one_side(each, own)) for each in rest])
-            )
-        left_on, right_on = ([scope.checked(pair[at]) for pair in pairs.values()] for at in (0, 1))
-        if not pairs and table.how != "inner":
-            raise unsupported(table.clause, f"{table.how.upper()} JOIN without an equality")
-        kept = {name: name for name in names.of[table].values()}
-        operations.append(
-            Join((recipe,), table.how if pairs else "cross", left_on, right_on, renamed=kept)
-        )
-        present |= own
-    select.set("where", exp.Where(this=exp.and_(*loose)) if loose else None)
+    joiner = _Joiner(names, tables, select.args.get("where"))
+    operations = joiner.operations(joiner.order(sizes))
+    select.set("where", exp.Where(this=exp.and_(*joiner.loose)) if joiner.loose else None)
     return operations, select, names.visible_schema
 
 
-def _next_table(
-    waiting: list[Table], loose: list[Node], present: set[str], names: "_Names"
-) -> Table:
-    """The first that has a key, among the inner joins up to the next join of another kind."""
-    for table in waiting:
-        if table.how != "inner":
-            break
-        if any(_key_pair(each, present, {*names.of[table].values()}) for each in loose):
-            return table
-    return waiting[0]
+class _Joiner:
+    def __init__(self, names: _Names, tables: Sequence[Table], where: Node | None) -> None:
+        self._names, self._tables, self._scope = names, tables, Scope(names.schema)
+        self._on = {table: names.join_conditions(table) for table in tables[1:]}
+        inner = [table for table in tables[1:] if table.how == "inner"]
+        self.loose = [each for table in inner for each in self._on.pop(table)]
+        """The conditions that any inner join may take for its keys, and none has yet."""
+        self.loose += _conjuncts(where.this) if where else []
+
+    def order(self, sizes: Sequence[int]) -> Tree[Table]:
+        first = self._tables[0]
+        movable = list(takewhile(lambda table: table.how == "inner", self._tables))
+        tree: Tree[Table] = first
+        if sizes:
+            tree = snowflake(dict(zip(movable, sizes, strict=False)), self._share_a_key)
+        while waiting := [table for table in self._tables if table not in leaves(tree)]:
+            inner = takewhile(lambda table: table.how == "inner", waiting)
+            tree = tree, next((each for each in inner if self._share_a_key(tree, each)), waiting[0])
+        return starting_with(first, tree)
+
+    def operations(self, tree: Tree[Table]) -> list[Ingredient]:
+        """For its leftmost table."""
+        if isinstance(tree, Table):
+            return [Select([pl.col(a).alias(b) for a, b in self._names.of[tree].items()])]
+        return [*self.operations(tree[0]), self._join(*tree)]
+
+    def _join(self, left: Tree[Table], right: Tree[Table]) -> Join:
+        table, own, scope = leaves(right)[0], self._columns(right), self._scope
+        recipe = table.recipe.then(*self.operations(right))
+        candidates = self._on.get(table, self.loose)
+        pairs = self._keys(candidates, left, right)
+        rest = [each for each in candidates if each not in pairs]
+        if table.how == "inner":
+            self.loose = rest
+        elif rest:
+            recipe = recipe.then(Filter([scope.condition(_of_one_side(c, {*own})) for c in rest]))
+        if not pairs and table.how != "inner":
+            raise unsupported(table.clause, f"{table.how.upper()} JOIN without an equality")
+        left_on, right_on = ([scope.checked(pair[at]) for pair in pairs.values()] for at in (0, 1))
+        kept = {name: name for name in own}
+        return Join((recipe,), table.how if pairs else "cross", left_on, right_on, renamed=kept)
+
+    def _share_a_key(self, left: Tree[Table], right: Tree[Table]) -> bool:
+        return bool(self._keys(self.loose, left, right))
+
+    def _keys(
+        self, conditions: list[Node], left: Tree[Table], right: Tree[Table]
+    ) -> dict[Node, tuple[Node, Node]]:
+        sides = {*self._columns(left)}, {*self._columns(right)}
+        return {each: pair for each in conditions if (pair := _key_pair(each, *sides))}
+
+    def _columns(self, tree: Tree[Table]) -> list[str]:
+        return [name for table in leaves(tree) for name in self._names.of[table].values()]
 
 
 def _key_pair(condition: Node, left: set[str], right: set[str]) -> tuple[Node, Node] | None:

@@ -113,7 +113,7 @@ class Scope:
         """As a call, with any error in types named by its SQL."""
         try:
             expression = self(node)
-            pl.DataFrame(schema=self.schema).select(expression)
+            pl.DataFrame(schema=self._read_by(expression)).select(expression)
         except pl.exceptions.PolarsError as error:
             raise HopError(f"{show(node)} cannot be worked out: {gist(error)}") from None
         return expression
@@ -123,7 +123,13 @@ class Scope:
         return value if self.dtype(value) == pl.Boolean else value.cast(pl.Boolean)
 
     def dtype(self, expression: pl.Expr) -> pl.DataType:
-        return pl.LazyFrame(schema=self.schema).select(expression).collect_schema().dtypes()[0]
+        rows = pl.LazyFrame(schema=self._read_by(expression))
+        return rows.select(expression).collect_schema().dtypes()[0]
+
+    def _read_by(self, expression: pl.Expr) -> dict[str, pl.DataType]:
+        """A frame of all the columns for each expression would be quadratic in a table's width."""
+        names = expression.meta.root_names()
+        return {name: self.schema[name] for name in names if name in self.schema}
 
     def find(self, name: str) -> str | None:
         """A column's own spelling, whatever case the query used."""
