@@ -28,6 +28,20 @@ def test_values(save, page_size, ensure_ascii):
     ]
 
 
+@pytest.mark.parametrize(
+    "late",
+    [
+        {"n": 1, "s": 'a": "b', "new": "\\"},
+        {"n": 2.5e30, "s": "1"},
+        {"n": -1, "s": "é", "list": [{"é2": 12}]},
+    ],
+)
+def test_one_late_value_changes_a_nested_type(save, late):
+    rows = [{"v": {"n": n, "s": f"text {n}"}} for n in range(20_000)]
+    rows[15_000] = {"v": late}
+    assert hop.read_jsonl(save(lines(rows, ensure_ascii=False))).run().table["v"][15_000] == late
+
+
 class TestLateKeys:
     @pytest.fixture
     def table(self, save):

@@ -55,9 +55,30 @@ class HeaderFinder:
     def __init__(self, text_format: TextFormat, options: TableOptions) -> None:
         self._format, self._options = text_format, options
         self._dialects: dict[str, Dialect] = {}
+        self._usual: dict[bytes, Header] = {}
+        """Those that are a file's first line, with a name for each field, by that line."""
 
     def find(self, file: File) -> tuple[Header, int, int] | None:
         """The header, and the offsets between which the rows lie. None if the file is blank."""
+        if not (found := self._recognise(file) or self._work_out(file)):
+            return None
+        header, start = found
+        return header, start, self._end(file, header.dialect, start)
+
+    def _recognise(self, file: File) -> tuple[Header, int] | None:
+        """Of thousands of files, most start as an earlier one did, with a row as wide below."""
+        if not self._usual:
+            return None
+        with contextlib.closing(self._format.stream(file)) as stream:
+            first = stream.read(1, rest_of_line=_HEAD_BYTES)
+            start = stream.offset
+            second = stream.read(1, rest_of_line=_HEAD_BYTES).decode(errors="replace")
+        if not (header := self._usual.get(first)):
+            return None
+        widths = [len(row.cells) for row in _rows([second], header.dialect, 0)]
+        return (header, start) if widths == [len(header.names)] else None
+
+    def _work_out(self, file: File) -> tuple[Header, int] | None:
         lines, offsets = self._head(file)
         skipped = self._options.skip_rows or 0
         if not (first := next((line for line in lines[skipped:] if line.strip()), None)):
@@ -79,7 +100,9 @@ class HeaderFinder:
         elif any(map(_VALUE.fullmatch, body[0].cells if body else ())):
             line = lines[top.lines - 1].encode()
         header = Header(dialect, _name_fields(names, body), line)
-        return header, offsets[start], self._end(file, dialect, offsets[start])
+        if start == top.lines == 1 and body and all(names) and all(header.names):
+            self._usual[lines[0].encode()] = header
+        return header, offsets[start]
 
     def _head(self, file: File) -> tuple[list[str], list[int]]:
         """The first lines, and the offset of each and of the next."""

@@ -2,10 +2,14 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
+
+from hop.sources.lines import to_frame
+from spill.native import Kernel, load_kernel
 
 NO_VALUE = ["", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "nat", "-"]
 """Null among numbers and dates, in any case. In a column of text they are text."""
@@ -120,7 +124,9 @@ class Moment(Kind):
 
     @property
     def reads_plain(self) -> bool:
-        return self.formats[0] == "%Y-%m-%d"
+        if self.dtype == pl.Date:
+            return self.formats[0] == "%Y-%m-%d"
+        return self.formats[0] == "%Y-%m-%d %H:%M:%S%.f" and len(self.formats) > 1
 
     def _convert(self, text: pl.Series) -> pl.Series:
         values = self._convert_by(text, self.formats[0])
@@ -142,18 +148,30 @@ class Moment(Kind):
 class Nested(Kind):
     """JSON objects or arrays."""
 
+    blank: Kernel = field(
+        default_factory=lambda: load_kernel("hop.kernels.blank_json"), compare=False, repr=False
+    )
+
     def _convert(self, text: pl.Series) -> pl.Series:
         return text.str.json_decode(self.dtype)
 
     def parse(self, text: pl.Series) -> Parsed:
         with contextlib.suppress(pl.exceptions.PolarsError):
             # Decoding to a given type would drop the keys that the type lacks.
-            found = pl.DataFrame(schema={"": nested_type(text)})
+            found = pl.DataFrame(schema={"": nested_type(self._shapes(text))})
             both = pl.concat([pl.DataFrame(schema={"": self.dtype}), found], how="vertical_relaxed")
             if both.dtypes == [self.dtype]:
                 return Parsed(self._convert(text), _NO_ROWS)
         nulls = pl.Series(dtype=self.dtype).clear(len(text))
         return Parsed(nulls, text.is_not_null().arg_true())
+
+    def _shapes(self, text: pl.Series) -> pl.Series:
+        """A few values that have the same type as all, which is slow to infer."""
+        lines = text.str.join("\n").cast(pl.Binary).item() or b"null"
+        padded = np.frombuffer(lines + b"\n" * 32, np.uint8)
+        out = np.empty_like(padded)
+        shapes = out[: self.blank(padded, len(lines) + 1, out)].tobytes()
+        return to_frame(shapes, pl.String()).to_series().unique(maintain_order=True)
 
 
 def nested_type(text: pl.Series) -> pl.DataType:

@@ -44,7 +44,7 @@ class Spelling:
 
     def readings(self, text: pl.Series, numbers: bool = True) -> list[Kind]:
         """The kinds that fit all the text yet disagree on it, plainest first. None for text."""
-        values = text.filter(~is_no_value(text.str.strip_chars()))
+        values = text.filter(~is_no_value(text.str.strip_chars())) if len(text) else text
         if values.is_empty():
             return [Unknown(pl.String())]
         first = values[0].strip()
