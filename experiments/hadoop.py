@@ -1,0 +1,73 @@
+"""Programs written for Hadoop Streaming and for mrjob, run unchanged."""
+
+import importlib.util
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+from experiments import data
+from experiments.measure import WORKERS, Command, agree, hop, median, prime, program, race, warm
+from experiments.results import report
+from experiments.suite import LeftOut, experiment, options, sized
+
+_BUFFERED = ["env", "-u", "PYTHONUNBUFFERED"]
+"""HOP drops this variable, which would cost a peer a system call for each line."""
+
+
+@data.cached("linux-300MB.txt", of_text=True)
+def _first_300_mb(path: Path) -> None:
+    with open(data.linux(), "rb") as corpus:
+        path.write_bytes(corpus.read(300_000_000) + corpus.readline())
+
+
+@experiment
+def streaming(rounds: int) -> None:
+    """A word count by Python scripts, against the same scripts around GNU sort."""
+    text = warm(_first_300_mb())
+    mapper, reducer = (
+        shlex.join(map(str, program(f"streaming_{role}"))) for role in ("mapper", "reducer")
+    )
+    with data.scratch() as folder:
+        pipeline = f'{mapper} < "$1" | LC_ALL=C sort -S 2G --parallel={WORKERS} | {reducer}'
+        to_part = f'mkdir "$2" && {pipeline} > "$2/part-00000"'
+        commands: dict[str, Command] = {
+            "shell": [*_BUFFERED, "sh", "-c", to_part, "sh", text, folder / "shell"]
+        }
+        ours = sized({"1 reducer": 1, f"{WORKERS} reducers": WORKERS}, {"1 reducer": 1})
+        flags = "-mapper", mapper, "-reducer", reducer, "--overwrite"
+        prime(hop("streaming", "-input", data.tiny(), "-output", folder / "first", *flags))
+        for name, reducers in ours.items():
+            places = "-input", text, "-output", folder / name
+            commands[name] = hop("streaming", *places, *flags, "-numReduceTasks", str(reducers))
+        runs = race(commands, rounds, lambda who: shutil.rmtree(folder / who, True))
+        agree("streaming", {who: _lines(folder / who) for who in commands})
+    for name in ours:
+        report(f"Word count by scripts, {name}", median(runs[name]), "Shell", median(runs["shell"]))
+
+
+@experiment
+def mrjob(rounds: int) -> None:
+    """mrjob's word-frequency example, against its local runner."""
+    if options.quick:
+        raise LeftOut("mrjob's runner takes seconds on any input")
+    if "mrjob" in options.without or not (spec := importlib.util.find_spec("mrjob")):
+        raise LeftOut("it needs mrjob")
+    script = Path(spec.origin).with_name("examples") / "mr_word_freq_count.py"
+    local = "-r", "local", "--no-bootstrap-mrjob", "--quiet"
+    for text in (warm(data.prose()), data.tiny()):
+        with data.scratch() as folder:
+            job = script, text, "--num-cores", str(WORKERS), "--output-dir"
+            commands = {
+                "HOP": hop("mrjob", *job, folder / "HOP"),
+                "local": [*_BUFFERED, sys.executable, *job, folder / "local", *local],
+            }
+            prime(hop("mrjob", script, data.tiny()))
+            runs = race(commands, rounds, lambda who, at=folder: shutil.rmtree(at / who, True))
+            agree(text.name, {who: _lines(folder / who) for who in commands})
+        work = f"mr_word_freq_count.py, {text.name}"
+        report(work, median(runs["HOP"]), "mrjob local", median(runs["local"]))
+
+
+def _lines(folder: Path) -> list[bytes]:
+    return sorted(line for part in folder.glob("part-*") for line in part.read_bytes().splitlines())
