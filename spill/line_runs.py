@@ -26,6 +26,10 @@ class Text(NamedTuple):
     lines: int
 
 
+def count_lines(text: bytes | memoryview) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+
+
 @dataclass(frozen=True)
 class LineRuns:
     pack_kernel: Kernel
@@ -44,7 +48,7 @@ class LineRuns:
         """Sort whole lines into a run for each range. A splitter is the least line of its range."""
         marks = [splitter + b"\n" for splitter in splitters]
         text = np.frombuffer(b"".join([*marks, *texts, bytes(_PADDING)]), np.uint8)
-        rows = int(np.count_nonzero(text == ord("\n")))
+        rows = len(marks) + sum(map(count_lines, texts))
         out = np.empty(len(text) + len(text) // 32 + rows + _PADDING, np.uint8)
         blocks = np.empty((len(out) // BLOCK_BYTES + len(marks) + 1, 3), np.int64)
         workspace = (

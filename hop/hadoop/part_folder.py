@@ -12,11 +12,10 @@ from isal import isal_zlib
 
 from hop.formats import Format
 from hop.hadoop.input_formats import to_text
-from hop.hadoop.records import count_lines
 from hop.publish import Destination, Draft, PartFile, ToParts
 from hop.sites import site_of
 from spill.errors import HopError, without_secrets
-from spill.line_runs import Text
+from spill.line_runs import Text, count_lines
 from tasktracker.scratch import Scratch
 
 SNAPSHOTS = "_snapshots"

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hop.hadoop.key_specs import KeySpec
+from spill.line_runs import count_lines
 from spill.native import Kernel, load_kernel
 
 MOST_PARTITIONS = 64 * 64
@@ -108,10 +109,6 @@ class Records:
         layout = len(self.keys.ranks), _ORDINAL_BYTES * self.keys.has_ordinals
         room = len(records) + len(records) // _LEAST_RECORD * len(separator)
         return _filled(room, self.decoder, *_sized(records), *layout, *_sized(separator))
-
-
-def count_lines(text: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
 
 
 def with_line_feeds(text: bytes) -> bytes:

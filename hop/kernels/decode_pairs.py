@@ -3,12 +3,23 @@
 import numba
 
 from spill.kernels.fields import find_byte
-from spill.kernels.intrinsics import INT, copy, inline, load_byte, store_byte
+from spill.kernels.intrinsics import (
+    INT,
+    copy,
+    equal_bits,
+    inline,
+    load_byte,
+    store_byte,
+    trailing_zeros,
+)
 
 
 @inline
 def _unescape(out: int, key: int) -> tuple[int, int]:
     """Return the end of what is written, and the end of the key."""
+    plain = trailing_zeros(equal_bits(key, 0) | equal_bits(key, 1))
+    copy(out, key, plain)
+    out, key = out + plain, key + plain
     byte = load_byte(key)
     while byte:
         if byte == 1:

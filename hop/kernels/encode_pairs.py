@@ -5,7 +5,16 @@ from typing import Any
 import numba
 
 from spill.kernels.fields import find, find_byte, find_nth
-from spill.kernels.intrinsics import INT, INTS, copy, inline, load_byte, store_byte
+from spill.kernels.intrinsics import (
+    INT,
+    INTS,
+    copy,
+    equal_bits,
+    inline,
+    load_byte,
+    store_byte,
+    trailing_zeros,
+)
 
 _SPEC = 6  # numbers for each `-k`, as in `KeySpec`
 _MASK = (1 << 31) - 1  # Java's hashes wrap at 32 bits, and partitioners drop the sign
@@ -137,6 +146,9 @@ def _rank(out: int, key: int, end: int, specs: Any, count: int, separator: Any) 
 
 @inline
 def _escape(out: int, key: int, end: int) -> int:
+    if trailing_zeros(equal_bits(key, 0) | equal_bits(key, 1)) >= end - key:  # as is usual
+        copy(out, key, end - key)
+        return out + end - key
     while key < end:
         byte = load_byte(key)
         if byte < 2:

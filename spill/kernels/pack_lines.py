@@ -24,20 +24,7 @@ from spill.kernels.quicksort import sort_strings
 
 _AHEAD = 16
 _MIXER = 0x5851F42D4C957F2D
-_LONGEST_FOLDED = 64
-
-
-@inline
-def _find_lines(text: int, rows: int, strings: Any) -> None:
-    row, start, block = 0, text, text
-    while row < rows:
-        ends = equal_bits(block, 10)
-        while ends:
-            end = block + trailing_zeros(ends)
-            strings[2 * row], strings[2 * row + 1] = start, end - start
-            row, start = row + 1, end + 1
-            ends &= ends - 1
-        block += 64
+_LONGEST_COUNTED = 64
 
 
 @inline
@@ -49,25 +36,40 @@ def _slot(line: int, length: int) -> int:
 
 
 @inline
-def _fold_repeats(strings: Any, first: int, rows: int, copies: Any, seen: Any) -> int:
-    """Count a short line as a copy of one seen lately, to spare sorting it. Return the rows left.
+def _note_line(line: int, length: int, row: int, strings: Any, copies: Any, seen: Any) -> bool:
+    """Whether it takes the row. A short line that was seen lately is only counted, and not sorted.
 
     `seen` has the newest row for each hash. A repeat that it misses is sorted as any line is.
     """
-    kept = first
-    for row in range(first, rows):
-        line, length = strings[2 * row], strings[2 * row + 1]
-        if length <= _LONGEST_FOLDED:
-            slot = _slot(line, length)
-            twin = seen[slot] - 1
-            is_alike = twin >= 0 and strings[2 * twin + 1] == length
-            if is_alike and common_prefix(line, strings[2 * twin], 0, length) == length:
-                copies[twin] += 1
-                continue
-            seen[slot] = kept + 1
-        strings[2 * kept], strings[2 * kept + 1], copies[kept] = line, length, 1
-        kept += 1
-    return kept
+    if length <= _LONGEST_COUNTED:
+        slot = _slot(line, length)
+        twin = seen[slot] - 1
+        is_alike = twin >= 0 and strings[2 * twin + 1] == length
+        if is_alike and common_prefix(line, strings[2 * twin], 0, length) == length:
+            copies[twin] += 1
+            return False
+        seen[slot] = row + 1
+    strings[2 * row], strings[2 * row + 1], copies[row] = line, length, 1
+    return True
+
+
+@inline
+def _find_lines(text: int, lines: int, splitters: int, strings: Any, copies: Any, seen: Any) -> int:
+    """Return the number of rows."""
+    found, rows, start, block = 0, 0, text, text
+    while found < lines:
+        ends = equal_bits(block, 10)
+        while ends:
+            end = block + trailing_zeros(ends)
+            if found < splitters:
+                strings[2 * rows], strings[2 * rows + 1] = start, end - start
+                rows += 1
+            else:
+                rows += _note_line(start, end - start, rows, strings, copies, seen)
+            found, start = found + 1, end + 1
+            ends &= ends - 1
+        block += 64
+    return rows
 
 
 @inline
@@ -82,7 +84,7 @@ def _append(out: int, line: int, length: int, shared: int) -> int:
 @numba.cfunc(INT(INT, INT, INT, INT, INT, *[INTS] * 9), error_model="numpy")
 def kernel(
     text: int,
-    rows: int,
+    lines: int,
     splitters: int,
     block_bytes: int,
     out: int,
@@ -101,8 +103,7 @@ def kernel(
     The first `splitters` lines only mark where partitions start. The text ends in 64 bytes of
     padding. The arrays from `seen`, which starts as zeros, are workspace.
     """
-    _find_lines(text, rows, strings)
-    rows = _fold_repeats(strings, splitters, rows, copies, seen)
+    rows = _find_lines(text, lines, splitters, strings, copies, seen)
     sort_strings(strings, rows, order, (a, b, c, d))
     count = partition = longest = last_line = last_length = 0
     start = end = out
