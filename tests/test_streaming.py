@@ -345,7 +345,7 @@ def test_compressed_output(streaming, tmp_path, codec, suffix, unpack):
 
 @pytest.mark.parametrize(("mapper", "names"), [("cat", ["part-00002"]), ("true", [])])
 def test_lazy_output(streaming, tmp_path, mapper, names):
-    streaming("a\n", f"-mapper {mapper} -numReduceTasks 3 -lazyOutput")
+    streaming("a\n", f"-mapper {mapper} --reducers 3 -lazyOutput")
     assert sorted(os.listdir(tmp_path / "out")) == ["_SUCCESS", *names]
 
 
@@ -402,6 +402,7 @@ def test_an_archive_cannot_write_outside_its_folder(streaming, tmp_path):
         ("-archives input.txt", "cannot unpack the archive input.txt"),
         ("-reducer no-such-program", "cannot start the reducer no-such-program"),
         ("-reducer aggregate", "must start with one of LongValueSum:"),
+        ("--budget 5", "rows cannot be budgeted"),
         ("--format csv", "cannot write csv"),
     ],
 )
@@ -422,7 +423,7 @@ def test_tuning_properties_are_accepted(streaming):
     ("flags", "status", "message"),
     [
         ("-input input.txt -output out -mapper false --retries 0", 1, b"exited with status 1"),
-        ("-output out", 1, b"-input"),
+        ("-input input.txt -output out -maper cat", 1, b"-maper"),
         ("-input input.txt -output tmp", 4, b"already exists"),
         ("-input missing -output out", 5, b"missing does not exist"),
     ],

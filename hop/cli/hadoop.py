@@ -38,19 +38,21 @@ def _flag(name: str, *spellings: str, **how: Any) -> click.Option:
 class _StreamingCommand(click.Command):
     def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
         try:
-            return super().parse_args(context, list(self._spelt_out(words)))
+            return super().parse_args(context, list(self._spelt_out(context, words)))
         except click.UsageError as error:
             error.exit_code = 1  # type: ignore[misc]
             raise
 
-    def _spelt_out(self, words: Sequence[str]) -> Iterator[str]:
+    def _spelt_out(self, context: click.Context, words: Sequence[str]) -> Iterator[str]:
         """Hadoop takes one dash or two, and `-input a b`, as a shell makes of a pattern."""
-        options = [each for each in self.params if isinstance(each, click.Option)]
+        options = [each for each in self.get_params(context) if isinstance(each, click.Option)]
         takes_value = {name: not each.is_flag for each in options for name in each.opts}
         flag, unread = "", iter(words)
         for word in unread:
             if word.startswith("-"):
                 flag = word[1:] if word[1:] in takes_value else word
+                if flag not in takes_value and not flag.startswith(("--", "-D")):
+                    raise click.NoSuchOption(flag, ctx=context)  # or click would name one letter
                 yield from (flag, *islice(unread, takes_value.get(flag, False)))
             else:
                 yield from (flag, word) if flag[1:] in _TAKE_SEVERAL else (word,)
@@ -64,7 +66,9 @@ def _streaming(presenter: "Presenter", **flags: Any) -> None:
     if not presenter.output:
         raise HopError("-output is required. Name a new folder for the result")
     sides = ("map.input", "map.output", "reduce.input", "reduce.output")
+    reducers = click.get_current_context().params["reducers"]
     properties = [
+        *([(_AS_PROPERTIES["numReduceTasks"], str(reducers))] if reducers else []),
         *(each for path in flags["conf"] for each in read_configuration(path)),
         *assignments("-D", flags["D"]),
         *assignments("-jobconf", flags["jobconf"]),

@@ -19,6 +19,8 @@ from hop.reducers.sort import LinesByRange
 from hop.sources.dataset import Split
 from hop.sources.layout import Grain
 from hop.steps import Steps
+from hop.stopping import Budget
+from spill.errors import HopError
 from spill.line_runs import LineRuns
 from spill.names import Task
 from spill.store import Store
@@ -48,6 +50,10 @@ class PipedJob(Piped):
         return ", ".join(f"{role} {phase.program}" for role, phase in phases.items() if phase)
 
     def job(self, planner: Planner) -> Job:
+        if planner.until and planner.until.find(Budget):
+            raise HopError(
+                "a mapper is given whole splits, so rows cannot be budgeted. Use --deadline"
+            )
         split = self._split(planner)
         if self.reducer is None:
             return self._map_only(planner, split)

@@ -44,8 +44,7 @@ class _Reader(LocalMRJobRunner):  # type: ignore[misc]
 
 class Script:
     def __init__(self, job: Any, path: str) -> None:
-        if job.options.runner not in (None, "inline", "local", "hadoop"):
-            raise HopError(f"HOP runs the job itself, so leave out -r {job.options.runner}")
+        _check_options(job.options)
         self._job, self._path, self._steps = job, path, job._steps_desc()
         self._check_steps()
         job.options.runner = "local"
@@ -181,3 +180,14 @@ class Script:
         for kind in ("file", "archive"):
             for name, path in self._names.name_to_path(kind).items():
                 yield Upload(path, name, is_archive=kind == "archive")
+
+
+def _check_options(options: Any) -> None:
+    refused = {
+        f"-r {options.runner}": options.runner not in (None, "inline", "local", "hadoop"),
+        "--step-output-dir": options.step_output_dir,
+        "--cat-output with an output folder": options.cat_output and options.output_dir,
+    }
+    for option, is_given in refused.items():
+        if is_given:
+            raise HopError(f"{option} is not supported, as HOP runs the job itself. Leave it out")
