@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,6 +29,11 @@ class Node:
     dataset: Dataset
     operations: tuple[Bound, ...]
     schema: pl.Schema | None
+
+    @property
+    def known_size(self) -> int:
+        """Of its input. A user's source is not asked, as explaining calls no function of theirs."""
+        return sys.maxsize if self.dataset.calls_python else self.dataset.size
 
     def then(self, *operations: Bound) -> Node:
         schema = self.schema
@@ -123,8 +129,9 @@ class Binder:
         for operation in operations:
             match operation:
                 case Deferred(others, _text, build):
-                    schemas = [node.schema, *(self._node(each, done).schema for each in others)]
-                    node = self._extended(node, build(schemas), done)
+                    nodes = [node, *(self._node(each, done) for each in others)]
+                    sizes = [each.known_size for each in nodes]
+                    node = self._extended(node, build([n.schema for n in nodes], sizes), done)
                 case Join((other,)):
                     node = _joined(node, self._node(other, done), operation)
                 case Union(others):

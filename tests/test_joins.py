@@ -1,15 +1,18 @@
+import json
 import random
 import subprocess
 import sys
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 import hop
 from experiments import queries
+from hop.joins.matching import Matching
 from hop.memory import Memory
 
 HOWS = ["inner", "left", "semi", "anti"]
@@ -207,6 +210,48 @@ def tpc_h(request, tmp_path_factory):
 def test_tpc_h(tpc_h, monkeypatch, name, broadcast):
     monkeypatch.setattr(Memory, "broadcast", broadcast)
     check(getattr(queries, name).format(**tpc_h))
+
+
+@pytest.mark.parametrize("how", HOWS)
+def test_a_broadcast_table_of_distinct_keys(how):
+    draw = random.Random(0)
+    keys = [None, float("nan"), 0.0, *map(float, range(1, 30_000))]
+    right = pl.DataFrame({"k": keys, "s": draw.choices("ab", k=len(keys)), "y": range(len(keys))})
+    probes = [None, float("nan"), -0.0, *map(float, draw.choices(range(60_000), k=80_000))]
+    left = pl.DataFrame({"k": probes, "s": draw.choices("ab", k=len(probes))})
+    for on in ("k", ["k", "s"]):
+        result = hop.from_items(left).join(right, on, how).run(task_rows=20_000)
+        assert_frame_equal(result.table, left.join(right, on, how, maintain_order="left"))
+
+
+@pytest.mark.parametrize("how", HOWS)
+def test_a_partner_with_only_the_same_hash_is_no_match(how):
+    left, right = pl.DataFrame({"a": [1, 2, 3]}), pl.DataFrame({"b": [1, 9]})
+    columns = ["a"] if how in ("semi", "anti") else ["a", "b"]
+    matching = Matching(how, ["a"], ["b"], left.schema, right.schema, columns)
+    assert matching.paired(left, right, np.array([0, 1, -1])).equals(matching.whole(left, right))
+
+
+def test_sql_joins_a_table_with_its_smaller_neighbours_first(tpc_h):
+    jobs = json.loads(hop.sql(queries.Q5.format(**tpc_h)).explain("json"))["jobs"]
+    read = [name for job in jobs for name in tpc_h if f"/{name}." in job["read"]]
+    assert read.index("region") < read.index("supplier") < read.index("lineitem")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_sql_joins_of_many_tables_in_any_order(seed):
+    draw, tables, clauses, where = random.Random(seed), {}, [], []
+    for at in range(5):
+        rows = draw.choice([8, 20, 45])
+        keys = {name: draw.choices([None, *range(9)], k=rows) for name in "jk"}
+        tables[f"t{at}"] = pl.DataFrame(keys | {"x": range(rows)}, dict.fromkeys("jkx", pl.Int64))
+        link = f"t{at}.{draw.choice('jk')} = t{draw.randrange(at or 1)}.{draw.choice('jk')}"
+        kind = draw.choice(["JOIN", "JOIN", "CROSS JOIN", "LEFT JOIN"]) if at else "FROM"
+        clauses.append(f"{kind} t{at}" + f" ON {link}" * (kind in ("JOIN", "LEFT JOIN")))
+        where += [link] * (kind == "CROSS JOIN" and draw.random() < 0.8)
+    where.append(draw.choice(["t1.x < 12", "t0.j = t4.j", "t2.x + t3.x > 9"]))
+    sums = ", ".join(f"sum(t{at}.x) AS x{at}" for at in range(5))
+    check(f"SELECT count(*) AS n, {sums} {' '.join(clauses)} WHERE {' AND '.join(where)}", **tables)
 
 
 @pytest.mark.parametrize("how", HOWS)
