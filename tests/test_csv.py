@@ -251,6 +251,29 @@ def test_plain_numbers_and_dates_read_as_python_reads_them(save):
     assert hop.read_csv(path).run().rows() == [*expected, (1, None, dt.date(2000, 2, 29))]
 
 
+def test_plain_times_read_as_python_reads_them(save):
+    draw, cells = random.Random(0), []
+    for _ in range(3000):
+        moment = dt.datetime(1900, 1, 1) + dt.timedelta(seconds=draw.randrange(6 * 10**9))
+        fraction = "".join(draw.choices("0123456789", k=draw.randint(1, 9)))
+        ending = draw.choice(["", f".{fraction}"]) + draw.choice(["", "Z", "+05:30", "-11:00"])
+        cells.append(moment.isoformat(draw.choice(" T")) + ending)
+    moments = map(dt.datetime.fromisoformat, cells)
+    expected = [
+        (each.replace(tzinfo=None) - (each.utcoffset() or dt.timedelta()),) for each in moments
+    ]
+    for other in ([], ["2020-01-01 10:30"]):  # which has the whole batch read the slow way
+        rows = hop.read_csv(save("\n".join(["t", *cells, *other]), "t.csv")).run().rows()
+        assert rows[: len(cells)] == expected
+
+
+@pytest.mark.parametrize("time", ["24:00:00", "10:60:00", "10:00:61", "10:00:00x", "10-00-00"])
+def test_a_time_that_never_was(save, time):
+    path = save(f"t\n2023-01-01 10:00:00\n2023-01-01 {time}\n", "t.csv")
+    with pytest.raises(hop.HopError, match="line 3 has"):
+        hop.read_csv(path, schema={"t": pl.Datetime("us")}).run()
+
+
 @pytest.mark.parametrize("day", ["1900-02-29", "2023-04-31", "2023-13-01", "2023-01-00"])
 def test_a_day_that_never_was(save, day):
     path = save(f"d\n2023-01-01\n{day}\n", "t.csv")

@@ -1,10 +1,10 @@
-"""Reading cells that are spelt as programs write them: 12, -0.25 and 2024-01-31."""
+"""Reading cells that are spelt as programs write them: 12, -0.25, 2024-01-31 and ISO times."""
 
 from typing import Any
 
 import numba
 
-from spill.kernels.codes import DATE, FLOAT
+from spill.kernels.codes import DATE, DATETIME, FLOAT
 from spill.kernels.intrinsics import (
     INT,
     INTS,
@@ -18,7 +18,7 @@ from spill.kernels.intrinsics import (
     store_byte,
 )
 
-_MINUS, _POINT, _ZERO = b"-.0"
+_PLUS, _MINUS, _POINT, _ZERO, _COLON, _SPACE, _T, _Z = b"+-.0: TZ"
 _EXACT_DIGITS = 15  # a float holds these exactly, so one division rounds as a parser would
 _DAYS_TO_1970 = 719469
 _SPARE_DAYS = 0x3BBEECC  # two bits for each month: its days beyond 28
@@ -71,6 +71,41 @@ def _date(at: int, length: int) -> tuple[int, bool]:
     return days - _DAYS_TO_1970, 0 < day <= last
 
 
+@inline
+def _minutes(at: int) -> tuple[int, bool]:
+    """Of 23:59, and whether it is such a time."""
+    hours, minutes = _eight(at, 2), _eight(at + 3, 2)
+    is_spelt = (count_digits(at) == 2) & (load_byte(at + 2) == _COLON) & (count_digits(at + 3) > 1)
+    return 60 * hours + minutes, is_spelt & (hours < 24) & (minutes < 60)
+
+
+@inline
+def _datetime(at: int, length: int, powers: Any) -> tuple[int, bool]:
+    """Microseconds since 1970 in UTC, and whether it is a date with a time to the second."""
+    if length < 19:
+        return 0, False
+    end = at + length
+    days, is_date = _date(at, 10)
+    minutes, is_time = _minutes(at + 11)
+    seconds = _eight(at + 17, 2)
+    is_plain = is_date & is_time & (load_byte(at + 10) in (_SPACE, _T))
+    is_plain &= (load_byte(at + 16) == _COLON) & (count_digits(at + 17) > 1) & (seconds < 60)
+    at, fraction = at + 19, 0
+    if at < end and load_byte(at) == _POINT:
+        digits = min(count_digits(at + 1), end - at - 1)
+        if not 0 < digits <= 9:
+            return 0, False
+        fraction = _eight(at + 1, min(digits, 6)) * powers[6 - min(digits, 6)]
+        at += 1 + digits
+    if end - at == 6 and load_byte(at) in (_PLUS, _MINUS):
+        ahead, is_zone = _minutes(at + 1)
+        minutes -= ahead if load_byte(at) == _PLUS else -ahead
+        is_plain &= is_zone
+    elif at < end:
+        is_plain &= (end - at == 1) & (load_byte(at) == _Z)
+    return ((1440 * days + minutes) * 60 + seconds) * 10**6 + fraction, is_plain
+
+
 _FLOATS = numba.types.CPointer(numba.float64)
 
 
@@ -90,8 +125,10 @@ def kernel(
         at = address_of(views) + 16 * row + 4 if length <= 12 else text + (views[2 * row + 1] >> 32)
         if not length:
             empties, values[row] = empties + 1, 0
-        elif kind == DATE:
-            values[row], is_date = _date(at, length)
+        elif kind in (DATE, DATETIME):
+            values[row], is_date = (
+                _date(at, length) if kind == DATE else _datetime(at, length, powers)
+            )
             if not is_date:
                 return -1
         else:

@@ -17,4 +17,4 @@ ROWS, POSITION, RECORD, DETAIL, DETAIL_END = range(5)
 NULL, TEXT, ESCAPED_TEXT, SCALAR, NESTED = range(5)
 DEEPEST_JSON = 200
 # What `read_plain` makes of cells.
-INTEGER, FLOAT, DATE = range(3)
+INTEGER, FLOAT, DATE, DATETIME = range(4)

@@ -13,12 +13,17 @@ import polars as pl
 from hop.sources.files import File, OpenFile
 from hop.sources.text_format import Page, TextFormat
 from spill.errors import HopError
-from spill.kernels.codes import DATE, FLOAT, INTEGER, POSITION, RECORD, ROWS
+from spill.kernels.codes import DATE, DATETIME, FLOAT, INTEGER, POSITION, RECORD, ROWS
 from spill.native import Kernel, load_kernel
 from spill.views import from_views
 
 _PADDING = bytes(128)
-_PLAIN_KINDS = {pl.Int64(): INTEGER, pl.Float64(): FLOAT, pl.Date(): DATE}
+_PLAIN_KINDS = {
+    pl.Int64(): INTEGER,
+    pl.Float64(): FLOAT,
+    pl.Date(): DATE,
+    pl.Datetime("us"): DATETIME,
+}
 _POWERS = 10 ** np.arange(16)
 
 
@@ -107,7 +112,7 @@ class Cells:
         if (empties := self._kernels.read_plain(*cells, values, values, empty, _POWERS)) < 0:
             return None
         column = pl.Series(name, values)
-        column = column.cast(dtype) if dtype == pl.Date else column
+        column = column.cast(dtype) if dtype.is_temporal() else column
         return column.set(pl.Series(empty), None) if empties else column
 
     def _at(self, offset: int, what: str, swallows_rest: bool = False) -> Fault:
