@@ -15,6 +15,8 @@ from hop.snapshot import Snapshot
 from spill.blocks import gather
 
 _ROW_GROUP_BYTES = 16 << 20
+_PARQUET = {"compression": "zstd", "dictionary_pagesize_limit": 128 << 10}
+"""A column that outgrows a dictionary of this size is smaller, and quicker to write, without."""
 Writer = Callable[[Iterable[pl.DataFrame], IO[bytes]], None]
 
 
@@ -51,7 +53,7 @@ def write_parquet(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     for group in map(pl.concat, gather(batches, _ROW_GROUP_BYTES)):
         group = group.cast({pl.Int128: pl.Decimal(38, 0)})
         table = _as_text(group, lambda dtype: dtype == OBJECT).to_arrow()
-        writer = writer or pyarrow.parquet.ParquetWriter(file, table.schema, compression="zstd")
+        writer = writer or pyarrow.parquet.ParquetWriter(file, table.schema, **_PARQUET)
         writer.write_table(table)
     if writer:
         writer.close()

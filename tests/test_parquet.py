@@ -25,6 +25,19 @@ def test_files_are_matched_by_name_and_widened(keep, tmp_path):
     assert rows == [(1, "x", None, 1), (2.5, None, True, 2)]
 
 
+@pytest.mark.parametrize("every", [None, "10%"])
+def test_many_small_files_of_two_kinds_in_two_folders(keep, tmp_path, every):
+    for n in range(700):
+        numbers = pl.Series([n, 1000 + n], dtype=pl.Int32 if n % 100 < 90 else pl.Int64)
+        keep({"n": numbers}, f"in/k={n // 333}/{n:03}.parquet")
+    plan = hop.read_parquet(tmp_path / "in").filter(pl.col("n") >= 1100)
+    totals = plan.group_by("k").agg(n=hop.sum("n")).sort("k")
+    *_, result = totals.snapshots(every) if every else [totals.run()]
+    parts = range(100, 333), range(333, 666), range(666, 700)
+    assert result.rows() == [(k, sum(1000 + n for n in part)) for k, part in enumerate(parts)]
+    assert result.counters["hop.tasks"] <= 300
+
+
 def test_filters_skip_files(keep, save, tmp_path):
     keep({"n": [1, 2]}, "in/year=2024/a.parquet")
     save("broken", "in/year=2023/a.parquet")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Sequence
+from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
@@ -36,6 +37,10 @@ class PathColumns:
         """A row for each file."""
         wanted = self._all[[name for name in self.schema if name in names]]
         return wanted[[self._rows[file.path] for file in files]] if wanted.width else wanted
+
+    def row_of(self, file: File, names: Collection[str]) -> dict[str, Any]:
+        row = self._rows[file.path]
+        return {name: self._all[row, name] for name in self.schema if name in names}
 
     def may_pass(self, files: Sequence[File], filters: Sequence[pl.Expr]) -> list[File]:
         """Leave out the files whose paths alone fail a filter."""
