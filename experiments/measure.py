@@ -173,5 +173,6 @@ def _start(command: Command, stdout: int) -> "subprocess.Popen[bytes]":
         "POLARS_MAX_THREADS": str(WORKERS),
         "WORKERS": str(WORKERS),
         "PYTHONDONTWRITEBYTECODE": "",  # an installed HOP has its bytecode, as the peers do
+        "PYTHONUNBUFFERED": "",  # or a peer's Python tasks would write each pair by itself
     }
     return subprocess.Popen(command, stdout=stdout, env=os.environ | settings)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from hop.planner import Planner
 
 KEY_AND_VALUE = ("key", "value")
+_MANY_TIES = 1000
 
 
 @dataclass(frozen=True)
@@ -112,13 +114,19 @@ class Top:
 
 
 def _contenders(frame: pl.DataFrame, sort: Sort, k: int) -> pl.DataFrame:
-    """Drop the rows that the first key alone rules out."""
-    first = sort.keys(frame).to_series()
-    if not 0 < k < first.count() or first.dtype.is_nested():
-        return frame
-    if sort.descending[0]:
-        return frame.filter(first >= first.top_k(k).sort()[:1])
-    return frame.filter(first <= first.bottom_k(k).sort()[-1:])
+    """Drop the rows that the first key rules out, and then, of many that tie, the next one."""
+    keys = [*sort.keys(frame), *frame]
+    rows, sure = pl.int_range(frame.height, eager=True), []
+    for key, descending in zip_longest(keys, sort.descending):
+        key = key if len(rows) == frame.height else key.gather(rows)
+        if not 0 < k < key.count() or key.dtype.is_nested():
+            break
+        kth = key.top_k(k).sort()[:1] if descending else key.bottom_k(k).sort()[-1:]
+        sure.append(rows.filter(key > kth if descending else key < kth))
+        rows, k = rows.filter(key == kth), k - len(sure[-1])
+        if len(rows) < _MANY_TIES:
+            break
+    return frame[pl.concat([*sure, rows]).sort()] if sure else frame
 
 
 def _sortable(objects: pl.Series) -> pl.Series:

@@ -193,3 +193,21 @@ def test_a_series_in_is_in_is_a_set_and_not_a_column():
     assert plan.run().rows() == [(0,), (1,), (4,)]
     with pytest.raises(hop.HopError, match="looks at other rows"):
         plan.filter(pl.col("value").is_in(pl.col("value").implode()))
+
+
+@pytest.mark.parametrize("descending", [True, False])
+@pytest.mark.parametrize("k", [1, 7, 2500])
+def test_a_top_among_thousands_of_ties(descending, k):
+    draw = random.Random(k)
+    choices = {"n": [None, 1, 1, 1, 1, 2], "b": [True, False], "s": [None, "a"], "x": range(999)}
+    rows = pl.DataFrame({name: draw.choices(each, k=30_000) for name, each in choices.items()})
+    expected = rows.sort(pl.all(), descending=[descending, False, False, False], nulls_last=True)
+    top = hop.from_items(rows).top(k, by="n", descending=descending)
+    assert top.run(task_rows=30_000).table.equals(expected.head(k))
+
+
+def test_a_large_descending_sort_of_text_keeps_ties_as_they_came():
+    number = pl.int_range(100_000)
+    rows = pl.select(key=pl.format("a long prefix {}", number.hash() % 5000), number=number)
+    result = hop.from_items(rows).sort("key", descending=True).run().table
+    assert result.equals(rows.sort("key", descending=True, maintain_order=True))
