@@ -201,7 +201,7 @@ def test_a_top_among_thousands_of_ties(descending, k):
     draw = random.Random(k)
     choices = {"n": [None, 1, 1, 1, 1, 2], "b": [True, False], "s": [None, "a"], "x": range(999)}
     rows = pl.DataFrame({name: draw.choices(each, k=30_000) for name, each in choices.items()})
-    expected = rows.sort(pl.all(), descending=[descending, False, False, False], nulls_last=True)
+    expected = rows.sort(*choices, descending=[descending, False, False, False], nulls_last=True)
     top = hop.from_items(rows).top(k, by="n", descending=descending)
     assert top.run(task_rows=30_000).table.equals(expected.head(k))
 
