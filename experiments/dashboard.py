@@ -14,7 +14,7 @@ from experiments.measure import Command, agree, hop, prime, warm
 from experiments.results import leave_out, report
 from experiments.suite import LeftOut, cases, experiment, options
 
-QUERY = "SELECT l_shipmode, sum(l_extendedprice), avg(l_quantity), count(*) FROM '{}' GROUP BY l_shipmode"
+QUERY = "SELECT l_shipmode, avg(l_extendedprice), count(*) FROM '{}' GROUP BY l_shipmode"
 OFFLINE = "background-networking component-update gpu quic sync"
 Viewer = Callable[[str], object]
 
