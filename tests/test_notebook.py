@@ -118,7 +118,10 @@ def test_plot_draws_a_line_for_each_key_of_windows(save):
     axes = next(each for each in plan.snapshots(0.05) if each.table.height).plot()
     axes.figure.canvas.draw()
     assert [list(line.get_ydata()) for line in axes.lines] == [[20, 20, 10], [10, 10, 5]]
-    assert [text.get_text() for text in axes.get_legend().get_texts()] == keys[1:]
+    assert [text.get_text() for text in axes.get_legend().get_texts()] == [
+        *keys[1:],
+        "(still open)",
+    ]
 
 
 def test_plot_says_what_it_lacks(monkeypatch):

@@ -64,6 +64,8 @@ class Presenter:
         is_eager = self.until and not (self.every or plan.is_stream)
         cadence = None if is_eager else parse_cadence(self.every or "0.5")
         watched = replace(quiet, cadence=cadence, preview_rows=PREVIEW_ROWS)
+        if self.every and ((settings := resolve({})[0]).ui or settings.report):
+            quiet = watched
         if self.format == "snapshots":
             request = watched if destination else replace(watched, preview_rows=None)
             for result in only_snapshots(plan.events(request, {})):

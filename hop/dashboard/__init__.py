@@ -22,7 +22,8 @@ from jobtracker.events import Cadence
 from spill.errors import HopError
 
 STOPPED = "dashboard"
-_CADENCE = Cadence(seconds=0.25, effort=0.03)
+_CADENCE = Cadence(seconds=0.5, effort=0.03)
+"""For a run that would have had no snapshots, and so should hardly pay for them."""
 
 
 def watched(

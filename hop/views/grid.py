@@ -63,11 +63,16 @@ class Grid:
         return plain[:1] if len(columns) > 1 and (snapshot.keys or self.rows.height > 1) else []
 
     @cached_property
-    def amounts(self) -> list[str]:
+    def numbers(self) -> list[str]:
         """The columns that can be charted, those with bars first."""
         types, estimable = self.rows.schema, self.snapshot.estimable
         names = [n for n in self.columns if n not in self.keys and types[n].is_numeric()]
-        return sorted(names, key=lambda name: name not in estimable)[:_MOST_AMOUNTS]
+        return sorted(names, key=lambda name: name not in estimable)
+
+    @property
+    def amounts(self) -> list[str]:
+        """Those of them whose course is kept."""
+        return self.numbers[:_MOST_AMOUNTS]
 
     @cached_property
     def labels(self) -> list[str]:

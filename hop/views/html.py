@@ -38,7 +38,7 @@ def snapshot_html(snapshot: Snapshot, status: str | None = None) -> str:
     return _block(
         f'<div style="margin:.4em 0"><span style="{badge}">{KINDS[snapshot.kind]}</span> ',
         f"{escape(heading)}</div>",
-        _table(trail, colour),
+        _table(trail, _COLOURS["exact" if snapshot.kind == "exact" else "estimate"]),
         *(f'<div style="{_FAINT}">{escape(printable(note))}</div>' for note in notes),
     )
 

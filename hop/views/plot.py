@@ -20,7 +20,7 @@ from spill.errors import HopError
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _LONGEST_LABEL = 40
 _MOST_LINES = 10
-_RANKED_ROWS = 1000
+_RANKED_ROWS = _MOST_WINDOWS = 1000
 
 
 def plot(snapshot: Snapshot, column: str | None, rows: int, axes: Axes | None) -> Axes:
@@ -29,13 +29,14 @@ def plot(snapshot: Snapshot, column: str | None, rows: int, axes: Axes | None) -
     if not grid.amounts:
         raise HopError(f"plot needs a column of numbers beside the keys, and has {grid.columns}")
     column = grid.amounts[0] if column is None else column
-    numeric = [name for name in grid.columns if grid.rows.schema[name].is_numeric()]
-    check_choice("column", column, *numeric)
+    check_choice("column", column, *grid.numbers)
     title = f"{KINDS[snapshot.kind]}, {footing(snapshot)}"
     if is_windowed(snapshot):
         axes = axes or _new_axes(4)
-        trail = snapshot.trail or Trail(_RANKED_ROWS).after(snapshot)
+        trail = snapshot.trail or Trail(_RANKED_ROWS, _MOST_WINDOWS).after(snapshot)
         _lines(axes, trail, column, min(rows, _MOST_LINES))
+        if len(trail.points) == trail.most_windows:
+            title += f" · last {trail.most_windows:,} windows"
     else:
         axes = axes or _new_axes(1.3 + 0.26 * grid.rows.height)
         _bars(axes, grid, column)
@@ -76,12 +77,22 @@ def _lines(axes: Axes, trail: Trail, column: str, most: int) -> None:
         totals.update({label: abs(mark.value or 0) for label, mark in marks})
     labels = [label for label, _total in totals.most_common(most)]
     times: Any = [dt.datetime.fromtimestamp(point.time, dt.UTC) for point in trail.points]
-    lines = []
+    lines: list[Any] = []
     for label in labels:
         course = {time: mark.value for time, mark in trail.course(label, column)}
         values: Any = [course.get(point.time) for point in trail.points]
         lines += axes.plot(times, values, marker=".")
-    legend = axes.legend(lines, ["-"] * len(lines), frameon=False, loc=(1.01, 0))
+    if still_open := [at for at, point in enumerate(trail.points) if point.kind == "open"]:
+        lines.append(
+            axes.axvspan(
+                times[max(0, still_open[0] - 1)], times[-1], color="0.5", alpha=0.12, linewidth=0
+            )
+        )
+        labels.append("(still open)")
+    axes.update_datalim([(0, 0)], updatex=False)
+    axes.autoscale_view()
+    beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+    legend = axes.legend(lines, ["-"] * len(lines), **beside)  # it hides labels that start with _
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=_short(label), **_PLAIN)
     axes.xaxis.set_major_formatter(

@@ -99,7 +99,7 @@ def _table(columns: list[_Column]) -> Table:
 
 
 def _chart(rows: list[dict[str, Any]], name: str) -> list[Text] | None:
-    """Solid up to each low end, and shaded from there to the high. Only for amounts."""
+    """Thick up to each low end, and thin from there to the high. Only for amounts."""
     ends = [
         [float(row[name] or 0 if row[bar] is None else row[bar]) for bar in bar_columns(name)]
         for row in rows
@@ -109,4 +109,4 @@ def _chart(rows: list[dict[str, Any]], name: str) -> list[Text] | None:
     ):
         return None
     widths = ([math.ceil(max(0, end) / top * _CHART_WIDTH) for end in pair] for pair in ends)
-    return [Text("█" * low + "░" * (high - low), "cyan") for low, high in widths]
+    return [Text("▆" * low + "▂" * (high - low), "cyan") for low, high in widths]

@@ -69,7 +69,7 @@ class TerminalView:
                     elif time.monotonic() < self._next_draw:
                         continue
                     self._next_draw = time.monotonic() + _FRAME_SECONDS
-                    room = max(1, self._console.height - 7 - 2 * len(event.notes))
+                    room = max(1, self._console.height - 8 - 2 * len(event.notes))
                     rows = Group(*describe(event, self._console.width, room), Text())
                     table = [self._frozen(rows)] if self._tables else []
                 share = event.progress if isinstance(event, Snapshot) else event.share
@@ -108,9 +108,11 @@ class TerminalView:
         self._forecast.advance(share, now)
         share = self._forecast.share
         words = [percent(share), f"{now - self._began:.1f} s", self._forecast.time_left]
-        if self.latest:
-            words += [basis(self.latest), "Ctrl-C keeps it"]
         line = Table.grid(padding=(0, 1))
-        text = Text(" · ".join(filter(None, words)), no_wrap=True)
-        line.add_row(ProgressBar(1.0, share, width=20), text)
-        return line
+        bar = ProgressBar(1.0, share, width=20, complete_style="cyan")
+        line.add_row(bar, Text(" · ".join(filter(None, words)), no_wrap=True))
+        if not (self.latest and self._tables):
+            return line
+        return Group(
+            Text.assemble((basis(self.latest), "bold"), (" · Ctrl-C keeps it", "dim")), line
+        )

@@ -2,6 +2,7 @@
 
 import datetime as dt
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import polars as pl
 
@@ -32,6 +33,7 @@ class Trail:
     """It is bounded however long the run, and immutable so that any thread may read it."""
 
     most_rows: int
+    most_windows: int = MOST_POINTS
     latest: Snapshot | None = None
     points: tuple[Point, ...] = ()
     windows: tuple[pl.DataFrame, ...] = ()
@@ -78,18 +80,21 @@ class Trail:
         ]
 
     def _after_windows(self, snapshot: Snapshot) -> "Trail":
-        tables = windows(snapshot, MOST_POINTS)
+        tables = windows(snapshot, self.most_windows)
         fresh = [
             self._point(snapshot, rows, step, _start(rows), "closed" if rows[CLOSED][0] else "open")
             for step, rows in enumerate(tables, 1)
         ]
         first = fresh[0].time if fresh else float("inf")
         points = [*(point for point in self.points if point.time < first), *fresh]
-        tables = [*(rows for rows in self.windows if _start(rows) < first), *tables][-MOST_POINTS:]
-        while len(tables) > 1 and sum(map(len, tables)) > _MOST_WINDOW_ROWS:
-            del tables[0]
-        count = self.count + max(1, len(fresh))
-        return Trail(self.most_rows, snapshot, tuple(points[-MOST_POINTS:]), tuple(tables), count)
+        tables = [*(rows for rows in self.windows if _start(rows) < first), *tables]
+        return replace(
+            self,
+            latest=snapshot,
+            points=tuple(points[-self.most_windows :]),
+            windows=_newest(tables[-self.most_windows :]),
+            count=self.count + max(1, len(fresh)),
+        )
 
     def _point(
         self, snapshot: Snapshot, rows: pl.DataFrame, step: int, time: float, kind: str
@@ -105,6 +110,11 @@ def _thinned(points: list[Point]) -> tuple[Point, ...]:
         inner = range(1, len(points) - 1)
         del points[min(inner, key=lambda at: points[at + 1].time - points[at - 1].time)]
     return tuple(points)
+
+
+def _newest(tables: list[pl.DataFrame]) -> tuple[pl.DataFrame, ...]:
+    fitting = sum(rows <= _MOST_WINDOW_ROWS for rows in accumulate(map(len, reversed(tables))))
+    return tuple(tables[-max(1, fitting) :])
 
 
 def _start(rows: pl.DataFrame) -> float:
