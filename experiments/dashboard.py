@@ -1,17 +1,20 @@
 """What the dashboard adds to a run."""
 
 import contextlib
+import json
 import os
 import shutil
 import statistics
 import subprocess
 import time
 import urllib.request
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from itertools import product
 
 from experiments import data
 from experiments.measure import Command, agree, hop, prime, warm
-from experiments.results import leave_out, report
+from experiments.results import leave_out, record, report
 from experiments.suite import LeftOut, cases, experiment, options
 
 QUERY = "SELECT l_shipmode, avg(l_extendedprice), count(*) FROM '{}' GROUP BY l_shipmode"
@@ -21,7 +24,7 @@ Viewer = Callable[[str], object]
 
 @experiment
 def dashboard(rounds: int) -> None:
-    """A run with `--ui`, unopened and watched, beside the same run with no snapshots at all."""
+    """A run with `--ui`, watched to its end, beside the same run with and without snapshots."""
     if options.quick:
         raise LeftOut("it needs a browser")
     works = {
@@ -35,21 +38,33 @@ def dashboard(rounds: int) -> None:
 
 def _compare(work: str, command: Command, viewers: dict[str, Viewer], rounds: int) -> None:
     prime(command)
-    seconds: dict[str, list[float]] = {name: [] for name in ("no dashboard", *viewers)}
-    for turn in range(rounds):
-        names, groups = list(seconds), {}
-        for name in names[turn % len(names) :] + names[: turn % len(names)]:
-            took, output = _timed(command, viewers.get(name))
+    baselines = {"No snapshots": command, "Snapshots alone": [*command, "--format", "snapshots"]}
+    runs = [(name, each, None) for name, each in baselines.items()]
+    runs += [(name, [*command, "--ui"], viewer) for name, viewer in viewers.items()]
+    seconds: dict[str, list[float]] = defaultdict(list)
+    for _ in range(rounds):
+        counts = {}
+        for name, each, viewer in runs:
+            took, lines = _timed(each, viewer)
             seconds[name].append(took)
-            groups[name] = [(row[0], row[-1]) for row in (line.split(b",") for line in output)]
-        agree(work, groups)
-    plain = statistics.median(seconds.pop("no dashboard"))
-    for name, times in seconds.items():
-        report(f"{work}, {name}", statistics.median(times), "No dashboard", plain)
+            counts[name] = _counts(lines)
+        agree(work, counts)
+        runs = [*runs[1:], runs[0]]
+    record(work, seconds)
+    for name, baseline in product(viewers, baselines):
+        ours, theirs = (statistics.median(seconds[each]) for each in (name, baseline))
+        report(f"{work}, {name}", ours, baseline, theirs)
+
+
+def _counts(lines: list[bytes]) -> list[int]:
+    """The last column, of CSV or of the last snapshot."""
+    if lines[0].startswith(b"{"):
+        return [list(row.values())[-1] for row in json.loads(lines[-1])["rows"]]
+    return [int(line.rpartition(b",")[2]) for line in lines[1:]]
 
 
 def _timed(command: Command, viewer: Viewer | None) -> tuple[float, list[bytes]]:
-    command, began = [*command, *["--ui"] * bool(viewer)], time.perf_counter()
+    began = time.perf_counter()
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     settings = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     with subprocess.Popen(command, env=settings, **pipes) as process:
@@ -63,7 +78,7 @@ def _timed(command: Command, viewer: Viewer | None) -> tuple[float, list[bytes]]
 
 @contextlib.contextmanager
 def _viewers() -> Iterator[dict[str, Viewer]]:
-    viewers: dict[str, Viewer] = {"link unopened": str, "every frame read": _read_frames}
+    viewers: dict[str, Viewer] = {"every frame read": _read_frames}
     if not (chromium := shutil.which("chromium")):
         leave_out("Chromium", "it is not on PATH")
         yield viewers

@@ -10,7 +10,7 @@ from hop.aggregates.aggregation import Aggregation
 from hop.columns import reveal_objects
 from hop.engine import Answer
 from hop.estimate.sampling import FEWEST_SEEN
-from hop.operations import Sort
+from hop.operations import Sort, Top
 from hop.profile import Measure
 from hop.snapshot import HIDDEN, NOTE, Kind, Snapshot, bar_columns
 from hop.stages import Stage
@@ -89,7 +89,9 @@ class Answers:
         shown += tuple(self.earlier.notes | dict.fromkeys(answer.notes))
         measures = (*self.earlier.measures, *answer.measures)
         snapshot = Snapshot(table, progress, kind, shown, elapsed, dict(counters))
-        return replace(snapshot, measures=measures, keys=tuple(self.stage.key_names))
+        stage, keys = self.stage, tuple(self.stage.key_names)
+        is_ordered = not keys or any(isinstance(op, Sort | Top) for op in stage.operations)
+        return replace(snapshot, measures=measures, keys=keys, is_ordered=is_ordered)
 
     def _caveats(self, table: pl.DataFrame) -> list[str]:
         stage, notes = self.stage, []

@@ -45,6 +45,8 @@ class Snapshot:
     is_stream: bool = field(default=False, repr=False)
     keys: tuple[str, ...] = field(default=(), repr=False)
     """What the last `group_by` called its keys. A later step may have renamed or dropped them."""
+    is_ordered: bool = field(default=True, repr=False)
+    """False for groups that nobody sorted, whose first are no more telling than the rest."""
     trail: "Trail | None" = field(default=None, repr=False)
     """How it got here, if a notebook was watching."""
 
@@ -69,7 +71,7 @@ class Snapshot:
     def plot(
         self, column: str | None = None, *, rows: int = 20, ax: "Axes | None" = None
     ) -> "Axes":
-        """Draw a column's first rows as bars with their intervals, or windows as a line a key."""
+        """Draw a column as bars with their intervals, or windows as a line for each key."""
         from hop.views.extras import check_extra
 
         check_extra("plot", "plot", "matplotlib")

@@ -124,6 +124,12 @@ def test_plot_draws_a_line_for_each_key_of_windows(save):
     ]
 
 
+def test_of_many_groups_the_largest_are_shown_unless_they_were_sorted():
+    sums = hop.from_items(range(50)).group_by("value").agg(total=hop.sum("value"))
+    for plan, labels in [(sums, ["49", "48"]), (sums.sort("total"), ["0", "1"])]:
+        assert [label.get_text() for label in plan.run().plot(rows=2).get_yticklabels()] == labels
+
+
 def test_plot_says_what_it_lacks(monkeypatch):
     with pytest.raises(hop.HopError, match="column must be 'n'"):
         estimate().plot("key")

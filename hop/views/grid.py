@@ -1,4 +1,4 @@
-"""The first rows of a result as a chart sees them: each has a label and some amounts."""
+"""Rows of a result as a chart sees them: each has a label and some amounts."""
 
 import math
 from collections import Counter
@@ -41,6 +41,21 @@ class Grid:
     snapshot: Snapshot
     rows: pl.DataFrame
     """Of the snapshot, or of one window."""
+    caption: str = ""
+    """Which rows they are, if not all."""
+
+    def cut(self, most: int) -> "Grid":
+        """The first rows, or if their order means nothing, the largest."""
+        rows = self.rows
+        if rows.height <= most:
+            return self
+        share = f"{most:,} of {rows.height:,} rows"
+        if self.snapshot.is_ordered or not self.numbers:
+            return Grid(self.snapshot, rows.head(most), f"first {share}")
+        by = self.numbers[0]
+        places = pl.DataFrame({"by": rows[by]}).with_row_index().top_k(most, by="by")
+        places = places.sort("by", "index", descending=[True, False], nulls_last=True)
+        return Grid(self.snapshot, rows[places["index"]], f"largest {share} by {cell(by)}")
 
     @cached_property
     def columns(self) -> list[str]:

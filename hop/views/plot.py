@@ -25,7 +25,7 @@ _RANKED_ROWS = _MOST_WINDOWS = 1000
 
 def plot(snapshot: Snapshot, column: str | None, rows: int, axes: Axes | None) -> Axes:
     check_count("rows", rows)
-    grid = Grid(snapshot, snapshot.table.head(rows))
+    grid = Grid(snapshot, snapshot.table).cut(rows)
     if not grid.amounts:
         raise HopError(f"plot needs a column of numbers beside the keys, and has {grid.columns}")
     column = grid.amounts[0] if column is None else column
@@ -40,8 +40,7 @@ def plot(snapshot: Snapshot, column: str | None, rows: int, axes: Axes | None) -
     else:
         axes = axes or _new_axes(1.3 + 0.26 * grid.rows.height)
         _bars(axes, grid, column)
-        if snapshot.table.height > rows:
-            title += f" · first {rows:,} of {snapshot.table.height:,} rows"
+        title += f"\n{grid.caption}" * bool(grid.caption)
     axes.set_title(title, loc="left", **_PLAIN)
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_axisbelow(True)

@@ -1,7 +1,8 @@
-"""How a run's first rows have moved, from snapshot to snapshot or from window to window."""
+"""How a run's leading rows have moved, from snapshot to snapshot or from window to window."""
 
 import datetime as dt
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate
 
 import polars as pl
@@ -49,28 +50,21 @@ class Trail:
         points = [p for p in self.points if p.kind != "so_far" or point.kind != "estimate"]
         return replace(self, latest=snapshot, points=_thinned([*points, point]), count=point.number)
 
-    @property
-    def rows(self) -> pl.DataFrame:
-        """The latest answer, or the newest window's part of it."""
-        assert self.latest
-        return self.windows[-1] if self.windows else self.latest.table
-
-    @property
+    @cached_property
     def grid(self) -> Grid:
+        """Of the latest answer, or of its newest window."""
         assert self.latest
-        return Grid(self.latest, self.rows.head(self.most_rows))
+        rows = self.windows[-1] if self.windows else self.latest.table
+        return Grid(self.latest, rows).cut(self.most_rows)
 
     @property
     def caption(self) -> str:
-        """Which rows the grid has, if not simply all."""
-        rows, parts = self.rows, []
-        if self.windows:
-            start, end, is_closed = rows[[START, END, CLOSED]].row(0)
-            state = "closed" if is_closed else "still open"
-            parts.append(f"window {_moment(start)} to {_moment(end, start)} UTC, {state}")
-        if rows.height > self.most_rows:
-            parts.append(f"first {self.most_rows:,} of {rows.height:,} rows")
-        return " · ".join(parts)
+        if not self.windows:
+            return self.grid.caption
+        start, end, is_closed = self.windows[-1][[START, END, CLOSED]].row(0)
+        state = "closed" if is_closed else "still open"
+        window = f"window {_moment(start)} to {_moment(end, start)} UTC, {state}"
+        return " · ".join(filter(None, (window, self.grid.caption)))
 
     def course(self, label: str, amount: str) -> list[tuple[float, Mark]]:
         return [
@@ -99,7 +93,7 @@ class Trail:
     def _point(
         self, snapshot: Snapshot, rows: pl.DataFrame, step: int, time: float, kind: str
     ) -> Point:
-        grid = Grid(snapshot, rows.head(self.most_rows))
+        grid = Grid(snapshot, rows).cut(self.most_rows)
         marks = {name: grid.marks(name) for name in grid.amounts}
         return Point(self.count + step, time, kind, grid.labels if marks else [], marks)
 
