@@ -107,7 +107,9 @@ class Planner:
             self.until and any(r.min_share for r in self.until.find(Within))
         ):
             aggregation = replace(aggregation, counts_rows=True)
-        is_quick = not (self.cadence or self._calls_python)
+        # Small tasks bring the first answer sooner, at a price that a thrifty cadence will not pay.
+        is_hurried = self.cadence and self.cadence.effort >= Cadence.effort
+        is_quick = not (is_hurried or self._calls_python)
         split = self._split(sampled=True, largest_task=BATCH_BYTES * (8 if is_quick else 1))
         hosted = math.ceil(partitions / self.engine.tracker.pool.reducers)
         memory = settings.budget
