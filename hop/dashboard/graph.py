@@ -28,6 +28,7 @@ class Trace:
     size: int = 0
     partitions: int = 1
     reads: set[int] = field(default_factory=set)
+    reads_held: bool = False
     goes_to_client: bool = False
     is_endless: bool = False
     epoch: int = 0
@@ -92,7 +93,7 @@ class Graph:
         trace.before = [step.name for step in job.steps]
         is_measured = job.output.steps.side == "reduce"
         trace.after = [step.name for step in job.output.steps.steps if is_measured]
-        sink = job.output.sink
+        trace.reads_held, sink = bool(job.split.upstream), job.output.sink
         trace.goes_to_client = isinstance(sink, ToClient) or (
             isinstance(sink, Gauge) and sink.few_bytes > 0
         )
@@ -107,6 +108,9 @@ class Graph:
             phases, totals = node.phases(waiting[label]), node.totals
             size = round(node.size * phases["shuffle"])
             done = [measure for measure in final if measure.job == label]
+            steps = _steps(done or measures(label, node.before, node.after, size, totals))
+            if node.reads_held:  # whose size was only a guess when this job was planned
+                del steps[0]["bytes"]
             yield {
                 "label": label,
                 "reads": sorted(node.reads),
@@ -114,7 +118,7 @@ class Graph:
                 "tasks": totals.get("hop.tasks", 0),
                 "rounds": sum(measure.position == 0 for measure in done),
                 "phases": None if node.is_endless else phases,
-                "steps": _steps(done or measures(label, node.before, node.after, size, totals)),
+                "steps": list(_fused(steps)),
             }
 
     def _sources(self, job: Job, label: int) -> set[int]:
@@ -135,3 +139,19 @@ def _steps(all_measures: Sequence[Measure]) -> list[dict[str, Any]]:
             if (amount := getattr(measure, unit)) is not None:
                 step[unit] = step.get(unit, 0) + amount
     return list(steps.values())
+
+
+def _fused(steps: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Steps that ran as one query have only the last one's figures, so are shown as one."""
+    unmeasured: list[dict[str, Any]] = []
+    for step in steps:
+        if len(step) == 1:
+            unmeasured.append(step)
+        elif "rows" in step:
+            names = dict.fromkeys(each["name"] for each in (*unmeasured, step))
+            yield step | {"name": " + ".join(names)}
+            unmeasured = []
+        else:
+            yield from (*unmeasured, step)
+            unmeasured = []
+    yield from unmeasured

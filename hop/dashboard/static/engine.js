@@ -29,7 +29,10 @@ function renderJobs({ jobs, state }) {
   renderEdges(jobs);
 }
 
-const jobColour = (label) => (label === null ? "--other" : seriesColour(label - 1));
+// None is like the amber and red of attempts that did not commit.
+const JOB_COLOURS = [0, 1, 3, 5].map(seriesColour);
+const jobColour = (label) =>
+  label === null ? "--other" : JOB_COLOURS[(label - 1) % JOB_COLOURS.length];
 
 function renderPhases(parent, phases) {
   const create = () => element("div", "phase", element("span"), meter(), element("span"));

@@ -50,6 +50,16 @@ class ResultView {
     return this.#label ?? this.#result.labels[0];
   }
 
+  // An exact answer that came at once has no course to show.
+  get #mayMove() {
+    const labels = new Set(this.#result.labels);
+    const early = this.#trail.slice(0, -1);
+    return (
+      this.#result.kind !== "exact" ||
+      early.some((point) => point.labels.some((label) => labels.has(label)))
+    );
+  }
+
   #choose(row) {
     this.#label = this.#result?.labels[row] ?? this.#label;
   }
@@ -79,8 +89,7 @@ class ResultView {
     byId("table").hidden = !asTable;
     byId("as-bars").ariaPressed = !asTable;
     byId("as-table").ariaPressed = asTable;
-    byId("course").hidden =
-      !hasChart || (!windowed && this.#result.kind === "exact" && this.#course().length < 2);
+    byId("course").hidden = !hasChart || !(windowed || this.#mayMove);
     this.#renderAmounts();
     if (asTable) this.#renderTable();
     else this.#renderBars();
@@ -171,12 +180,8 @@ class ResultView {
     return point.marks[this.#amount.name]?.[point.labels.indexOf(label)];
   }
 
-  #course() {
-    return this.#trail.filter((point) => this.#markOf(point, this.#chosen));
-  }
-
   #drawBand() {
-    const points = this.#course();
+    const points = this.#trail.filter((point) => this.#markOf(point, this.#chosen));
     const marks = points.map((point) => this.#markOf(point, this.#chosen));
     const ends = (end) =>
       marks.map((mark, at) =>
