@@ -135,6 +135,23 @@ def test_a_combiner_gets_what_it_would_have_decoded(cli, script, save):
     assert b"combined=14\n" in ours.err
 
 
+def test_a_mapper_may_exit_early_and_import_its_neighbour(cli, script, save):
+    save("LAST = 'b'", "neighbour.py")
+    job = script(
+        """
+        def mapper(self, _, line):
+            yield line, 1
+            if line == neighbour.LAST:
+                sys.exit()
+        def combiner(self, key, ones):
+            yield key, sum(ones)
+        """,
+        "import neighbour, sys",
+    )
+    found = cli("mrjob", job, save("a\na\nb\nc\n"), "-D", "mapreduce.job.maps=1").out
+    assert found == b'"a"\t2\n"b"\t1\n'
+
+
 def test_tasks_share_no_state_and_steps_have_their_own_jobconf(cli, script, save):
     job = script(
         """

@@ -369,6 +369,7 @@ def test_shipped_files_and_archives(streaming, save, tmp_path):
 
 def test_with_nothing_shipped_commands_run_here(streaming, save):
     save("here\n", "side.txt")
+    save("not the program", "xargs")
     assert streaming("side.txt\n", "-mapper 'xargs cat'") == [b"here\t\n"]
 
 

@@ -23,11 +23,13 @@ _AS_PROPERTIES = {
     "inputformat": "mapred.input.format.class",
     "outputformat": "mapred.output.format.class",
     "inputreader": "stream.recordreader.class",
+    "io": "stream.map.input stream.map.output stream.reduce.input stream.reduce.output",
     "fs": "fs.defaultFS",
     "dfs": "fs.defaultFS",
 }
 _IDLE = ("jt", "libjars", "mapdebug", "reducedebug")
 _LONGEST_VALUE = 20_000  # that the names of the inputs may take of the environment
+_LIST = "PATH#NAME,..."
 _TAKEN = "hop.taken"
 
 
@@ -60,23 +62,11 @@ class _StreamingCommand(click.Command):
 
 def _streaming(presenter: "Presenter", **flags: Any) -> None:
     from hop.hadoop.bundle import Upload
-    from hop.hadoop.properties import Properties, assignments, read_configuration
+    from hop.hadoop.properties import Properties, assignments
     from hop.hadoop.streaming import Streaming
 
     if not presenter.output:
         raise HopError("-output is required. Name a new folder for the result")
-    sides = ("map.input", "map.output", "reduce.input", "reduce.output")
-    reducers = click.get_current_context().params["reducers"]
-    properties = [
-        *([(_AS_PROPERTIES["numReduceTasks"], str(reducers))] if reducers else []),
-        *(each for path in flags["conf"] for each in read_configuration(path)),
-        *assignments("-D", flags["D"]),
-        *assignments("-jobconf", flags["jobconf"]),
-        *((name, flags[flag]) for flag, name in _AS_PROPERTIES.items() if flags[flag] is not None),
-        *((f"stream.{side}", flags["io"]) for side in sides if flags["io"]),
-        ("mapreduce.input.fileinputformat.inputdir", ",".join(flags["input"])[:_LONGEST_VALUE]),
-        ("mapreduce.output.fileoutputformat.outputdir", presenter.output),
-    ]
     uploads = [
         Upload.parse(text, is_archive=flag == "archives")
         for flag in ("file", "files", "archives")
@@ -88,13 +78,29 @@ def _streaming(presenter: "Presenter", **flags: Any) -> None:
         flags["mapper"],
         flags["combiner"],
         flags["reducer"],
-        Properties(properties),
+        Properties(_properties(flags, presenter.output)),
         uploads,
         dict(assignments("-cmdenv", flags["cmdenv"])),
         is_lazy=flags["lazyOutput"],
         is_verbose=flags["verbose"],
     )
     presenter.show(streaming.plan(*_watching(presenter)))
+
+
+def _properties(flags: dict[str, Any], output: str) -> Iterator[tuple[str, str]]:
+    """The weakest first."""
+    from hop.hadoop.properties import REDUCES, assignments, read_configuration
+
+    if reducers := click.get_current_context().params["reducers"]:
+        yield REDUCES, str(reducers)
+    for path in flags["conf"]:
+        yield from read_configuration(path)
+    yield from assignments("-D", flags["D"])
+    yield from assignments("-jobconf", flags["jobconf"])
+    for flag, names in _AS_PROPERTIES.items():
+        yield from ((name, flags[flag]) for name in names.split() if flags[flag] is not None)
+    yield "mapreduce.input.fileinputformat.inputdir", ",".join(flags["input"])[:_LONGEST_VALUE]
+    yield "mapreduce.output.fileoutputformat.outputdir", output
 
 
 class _MrjobCommand(click.Command):
@@ -144,27 +150,15 @@ streaming = _StreamingCommand(
     help="Run a Hadoop Streaming job: this takes the place of `hadoop jar hadoop-streaming.jar`.",
     context_settings={"help_option_names": ["-h", "--help", "-help", "-info"]},
     params=[
-        _flag(
-            "input",
-            multiple=True,
-            required=True,
-            metavar="PATH",
-            help="Files, folders or patterns.",
-        ),
+        _flag("input", multiple=True, required=True, metavar="PATH", help="Or several."),
         _flag("output", "-o", metavar="DIR", help="A new folder for the part files."),
         _flag("mapper", metavar="COMMAND", help="Split into words, with no shell."),
         _flag("combiner", metavar="COMMAND"),
         _flag("reducer", metavar="COMMAND", help="Or NONE, or aggregate."),
         _flag("numReduceTasks", metavar="N", help="By default 1."),
         _flag("file", multiple=True, metavar="PATH", help="Put a file where the commands run."),
-        _flag("files", "-cacheFile", multiple=True, metavar="PATH#NAME,...", help="Likewise."),
-        _flag(
-            "archives",
-            "-cacheArchive",
-            multiple=True,
-            metavar="PATH#NAME,...",
-            help="Likewise, unpacked.",
-        ),
+        _flag("files", "-cacheFile", multiple=True, metavar=_LIST, help="Likewise."),
+        _flag("archives", "-cacheArchive", multiple=True, metavar=_LIST, help="Unpacked."),
         _flag("cmdenv", multiple=True, metavar="NAME=VALUE", help="For the commands' environment."),
         _flag("partitioner", metavar="CLASS", help="KeyFieldBasedPartitioner."),
         _flag("inputformat", metavar="CLASS", help="KeyValueTextInputFormat or NLineInputFormat."),

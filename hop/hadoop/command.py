@@ -127,7 +127,7 @@ class Command:
     def _located(self, folder: Path) -> list[str]:
         """The working folder comes before PATH."""
         program, *rest = (sys.executable if word == PYTHON else word for word in self.words)
-        is_here = (folder / program).is_file()
+        is_here = (folder / program).is_file() and os.access(folder / program, os.X_OK)
         return [str(folder / program) if is_here else program, *rest]
 
 

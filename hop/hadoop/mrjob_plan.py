@@ -46,6 +46,7 @@ class Script:
     def __init__(self, job: Any, path: str) -> None:
         _check_options(job.options)
         self._job, self._path, self._steps = job, path, job._steps_desc()
+        self._folder = os.path.dirname(os.path.realpath(path))
         self._check_steps()
         job.options.runner = "local"
         logging.getLogger("mrjob").addHandler(logging.NullHandler())
@@ -171,8 +172,7 @@ class Script:
             properties, self._bundle, variables, self._job.options.verbose
         )
         shipped = (self._names.name("file", each) for each in self._options["py_files"])
-        beside = os.path.dirname(os.path.realpath(self._path))
-        path = filter(None, [*shipped, found, surroundings.python_path, beside])
+        path = filter(None, [*shipped, found, surroundings.python_path, self._folder])
         return replace(surroundings, python_path=os.pathsep.join(path))
 
     def _uploads(self) -> Iterator[Upload]:
@@ -180,6 +180,10 @@ class Script:
         for kind in ("file", "archive"):
             for name, path in self._names.name_to_path(kind).items():
                 yield Upload(path, name, is_archive=kind == "archive")
+        for module in list(sys.modules.values()):  # those beside it, which other machines lack
+            folder, name = os.path.split(getattr(module, "__dict__", {}).get("__file__") or "")
+            if folder == self._folder and name not in self._names.name_to_path():
+                yield Upload(os.path.join(folder, name), name)
 
 
 def _check_options(options: Any) -> None:

@@ -37,14 +37,18 @@ def _grouped(pairs: Pairs, read: Any, write: Any) -> dict[Any, list[Any]]:
     """Values by their key if that is a string, and otherwise by its encoding."""
     groups: dict[Any, list[Any]] = defaultdict(list)
     encode, room = _key_encoder(write), _LOT_BYTES
-    for key, value in islice(pairs, _LOT_PAIRS):
-        if type(value) in _NUMBERS:
-            groups[key if type(key) is str else encode(key)].append(value)
-            continue
-        line = write(key, value)
-        groups[key if type(key) is str else line.partition(b"\t")[0]].append(read(line)[1])
-        if (room := room - len(line)) < 0:
-            break
+    try:
+        for key, value in islice(pairs, _LOT_PAIRS):
+            if type(value) in _NUMBERS:
+                groups[key if type(key) is str else encode(key)].append(value)
+                continue
+            line = write(key, value)
+            groups[key if type(key) is str else line.partition(b"\t")[0]].append(read(line)[1])
+            if (room := room - len(line)) < 0:
+                break
+    except SystemExit as leaving:  # what a mapper yields before it exits with success still counts
+        if leaving.code:
+            raise
     return groups
 
 

@@ -9,8 +9,9 @@ import signal
 import subprocess
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from hop.hadoop.reporter import Reporter
 
@@ -18,7 +19,7 @@ MOST_CHATTER = 256 << 20
 """Of standard error, with no progress meanwhile."""
 _PIPE_BYTES, _USUAL_PIPE_BYTES = 1 << 20, 64 << 10
 _TICK, _NAP = 0.1, 0.002
-_GRACE = 1.0  # of silence from what a command has left running, with its output still open
+_GRACE_TICKS = 10  # of silence from what a command has left running, with its output still open
 
 Process = subprocess.Popen[bytes]
 
@@ -37,26 +38,14 @@ def started(
     """
     pipe, script = subprocess.PIPE, "read _; kill -s KILL 0"
     with subprocess.Popen(["/bin/sh", "-c", script], stdin=pipe, process_group=0) as guard:
-
-        def start(*words: str) -> Process:
-            return subprocess.Popen(
-                words,
-                0,
-                None,
-                pipe,
-                pipe,
-                pipe,
-                cwd=folder,
-                env=environment,
-                process_group=guard.pid,
-            )
-
+        how: dict[str, Any] = {"cwd": folder, "env": environment, "process_group": guard.pid}
+        start = partial(Process, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, **how)
         try:
-            process = start(*words)
+            process = start(words)
         except OSError as error:
             if error.errno != errno.ENOEXEC:
                 raise
-            process = start("/bin/sh", *words)  # a script with no #! line, which Java runs so too
+            process = start(["/bin/sh", *words])  # a script with no #! line, as Java would run it
         with process:
             try:
                 yield process
@@ -79,18 +68,19 @@ class Exchange:
 
     def run(self, texts: Iterable[bytes]) -> Iterator[bytes]:
         """Its output as it comes, until it has ended. It need not read all of its input."""
-        unread = filter(None, texts)
-        while not self._has_ended():
-            moved = 0
-            for key, _events in self._selector.select(_TICK):
-                if key.fileobj is self._stdin:
-                    moved += self._feed(unread)
-                elif key.fileobj is self._stderr:
-                    moved += self._listen()
-                elif data := self._read(self._stdout):
-                    moved += len(data)
-                    yield data
-                    self._progressed()
+        unread, silent_ticks = filter(None, texts), 0
+        while not ((has_exited := self._has_exited()) and self._stdout.closed):
+            ready = [key.fileobj for key, _events in self._selector.select(_TICK)]
+            # Counted in looks and not in time, so that output is never lost to a pause of ours.
+            silent_ticks = 0 if self._stdout in ready else silent_ticks + (has_exited and not ready)
+            if silent_ticks > _GRACE_TICKS:
+                break
+            moved = self._feed(unread) if self._stdin in ready else 0
+            moved += self._listen() if self._stderr in ready else 0
+            if self._stdout in ready and (data := self._read(self._stdout)):
+                moved += len(data)
+                yield data
+                self._progressed()
             self._check_progress()
             if moved < self._capacity // 4:
                 time.sleep(_NAP)  # or each small write of the child's would cost us a turn
@@ -106,16 +96,11 @@ class Exchange:
             return fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         return _USUAL_PIPE_BYTES
 
-    def _has_ended(self) -> bool:
-        if self._stdout.closed and self._stdin.closed and self._stderr.closed:
+    def _has_exited(self) -> bool:
+        if not self._selector.get_map():
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(_TICK)
-        if self._process.poll() is None:
-            self._alive_at = time.monotonic()
-            return False
-        return (
-            self._stdout.closed or time.monotonic() > max(self._alive_at, self._moved_at) + _GRACE
-        )
+        return self._process.poll() is not None
 
     def _feed(self, unread: Iterator[bytes]) -> int:
         self._unsent = self._unsent or memoryview(next(unread, b""))
@@ -146,7 +131,7 @@ class Exchange:
         pipe.close()
 
     def _progressed(self) -> None:
-        self._moved_at = self._alive_at = time.monotonic()
+        self._moved_at = time.monotonic()
         self._chatter = 0
 
     def _check_progress(self) -> None:

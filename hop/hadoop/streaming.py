@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -174,7 +175,8 @@ class Streaming:
         for text in filter(None, (self.mapper, self.combiner, self.reducer)):
             for path in map(os.path.normpath, split_command(text)):
                 is_here = not path.startswith(("/", "..")) and os.path.isfile(path)
-                if is_here and os.path.getsize(path) <= _LARGEST_SCRIPT:
+                is_namesake = shutil.which(path) and not os.access(path, os.X_OK)
+                if is_here and not is_namesake and os.path.getsize(path) <= _LARGEST_SCRIPT:
                     yield Upload(path, path)
 
 
