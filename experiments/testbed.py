@@ -52,13 +52,14 @@ def wait_until(condition: Callable[[], object], seconds: float = 60) -> None:
 
 
 class Host:
-    def __init__(self, number: int, folder: Path) -> None:
+    def __init__(self, number: int, folder: Path, own_processes: bool) -> None:
         self.name, self.address = f"node-{number}", f"10.77.0.{number}"
         (private := folder / self.name).mkdir()
         self.private, self._link = private, f"link{number}"
         script = f'hostname {self.name} && mount --bind "$0" {PRIVATE} && echo && exec cat'
+        namespaces = [each for each in _NAMESPACES if own_processes or each != "--pid"]
         self._keeper = subprocess.Popen(
-            ["unshare", *_NAMESPACES, "sh", "-c", script, private],
+            ["unshare", *namespaces, "sh", "-c", script, private],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
@@ -101,7 +102,9 @@ class Testbed:
 
     __test__ = False
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, own_processes: bool = True) -> None:
+        """A host can be killed only if it has its `own_processes`, which hides their ids."""
+        self._own_processes = own_processes
         assert is_inside(), "Ray would contact outside addresses"
         self._folder, self._numbers = folder, itertools.count(2)
         self.hosts: list[Host] = []
@@ -132,15 +135,30 @@ class Testbed:
         for _ in range(nodes):
             self.add_host().join_ray(cpus)
 
+    def start_s3(self) -> None:
+        """SeaweedFS on the head. Hosts that start after this have its address and its key."""
+        secret = secrets.token_hex(16)
+        os.environ.update(
+            AWS_ACCESS_KEY_ID="testbed",
+            AWS_SECRET_ACCESS_KEY=secret,
+            AWS_ENDPOINT_URL=f"http://{HEAD}:8333",
+        )
+        (store := self._folder / "s3").mkdir()
+        options = "-s3 -volume.max=100 -master.volumeSizeLimitMB=1000 -master.telemetry=false"
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        subprocess.Popen(
+            ["weed", "server", f"-dir={store}", f"-ip={HEAD}", *options.split()], **quiet
+        )
+
     def add_host(self) -> Host:
-        self.hosts.append(Host(next(self._numbers), self._folder))
+        self.hosts.append(Host(next(self._numbers), self._folder, self._own_processes))
         return self.hosts[-1]
 
 
 @contextlib.contextmanager
 def ray_cluster(nodes: int = 2) -> Iterator[Testbed]:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        (testbed := Testbed(Path(folder))).start_ray(nodes)
+        (testbed := Testbed(Path(folder), own_processes=False)).start_ray(nodes)
         yield testbed
 
 

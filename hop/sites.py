@@ -79,6 +79,8 @@ class _OnStore:
             for name, part in parts.items()
             for path in store.find(part.path)
         ]
+        for folder in {os.path.dirname(target) for _source, target in copies}:
+            store.makedirs(folder, exist_ok=True)
         for _ in prefetched(lambda pair: store.cp_file(*pair), copies, _COPIES_AT_ONCE):
             pass
         marker.unlink()

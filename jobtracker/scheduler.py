@@ -77,16 +77,22 @@ class Scheduler:
         return any(worker.queue for worker in self.roster.workers.values())
 
     def handle(self, event: Event, now: float) -> list[Command]:
+        is_between_rounds = now < self._next_round and not self._broken
+        if isinstance(event, Alive) and is_between_rounds:  # most events, in a large cluster
+            self.roster.heard_from(event.worker, now)
+            return []
         commands = self._follow_up(self._apply(event, now), now)
         if self._broken:
             failures = [Report(number, Failure(self._broken)) for number in self._jobs]
             return commands + self._follow_up(failures, now)
         for epoch in self._epochs.values():
             commands += epoch.tick(now)
-        if isinstance(event, Heard | Alive) and now < self._next_round:
+        if isinstance(event, Heard) and is_between_rounds:
             worker = self.roster.workers.get(event.worker)
-            is_free = worker and worker.maps and isinstance(event, Heard)
-            return [*commands, *self._dispatcher.to([worker] if worker and is_free else [], now)]
+            return [
+                *commands,
+                *self._dispatcher.to([worker] if worker and worker.maps else [], now),
+            ]
         return [*commands, *self._round(now)]
 
     def _round(self, now: float) -> Iterator[Command]:

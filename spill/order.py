@@ -19,7 +19,7 @@ class Order:
     """The columns to compare, for a batch."""
     descending: Sequence[bool] = (False,)
     kernel: Kernel | None = None
-    """Speeds up the commonest case: one string column, ascending."""
+    """Speeds up the commonest case: one string column."""
 
     def sort(self, batch: pl.DataFrame) -> pl.DataFrame:
         return batch[self.argsort(self.keys(batch))]
@@ -28,8 +28,11 @@ class Order:
         """Row numbers in order, with nulls last and ties as they came."""
         first = keys.to_series()
         is_text = first.dtype in (pl.String, pl.Binary) and not first.has_nulls()
-        if self.kernel and is_text and list(self.descending) == [False] and keys.height:
-            return _argsort_strings(self.kernel, first)
+        if self.kernel and is_text and len(self.descending) == 1 and keys.height:
+            if not self.descending[0]:
+                return _argsort_strings(self.kernel, first)
+            # Reversing before as well as after keeps ties as they came.
+            return keys.height - 1 - _argsort_strings(self.kernel, first.reverse())[::-1]
         rows = pl.arg_sort_by(
             keys.columns, descending=self.descending, nulls_last=True, maintain_order=True
         )

@@ -82,7 +82,7 @@ class Launcher:
 
     def _end_group(self) -> None:
         """End this process and all that workers have started. A living client keeps its folder."""
-        if self._dismissed:
+        if self._dismissed or self._setup.remote:
             scratch.remove(self._folder)
         else:
             scratch.remove_if_abandoned(self._folder)

@@ -1,5 +1,6 @@
 import pytest
 
+from experiments import scale
 from experiments.simulation import ForgetfulLedger, Simulation
 from spill.channel import Channel, Numbered
 
@@ -24,3 +25,9 @@ def test_it_fails_if_control_messages_are_taken_as_they_come(monkeypatch):
     with pytest.raises((AssertionError, KeyError, ValueError)):
         for seed in range(20):
             Simulation(seed).run()
+
+
+def test_messages_do_not_grow_with_tasks_times_reducers():
+    (job := scale.Job(workers=100, size=10**10)).run()
+    assert job.traffic["others"] / job.tasks < 6
+    assert job.now < 1.5 * job.least_seconds

@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeVar
 import polars as pl
 
 from hop.estimate.sampling import Sampling
-from hop.sources.files import File
+from hop.sources.files import File, are_objects
 from hop.sources.layout import Grain
 from jobtracker.tickets import Ticket
 from spill.errors import HopError
@@ -21,7 +21,7 @@ from tasktracker.messages import Position
 from tasktracker.protocols import Reading, Source
 
 U = TypeVar("U")
-_GLIMPSE_PAGE = 4 << 10
+_GLIMPSE_PAGE, _REMOTE_GLIMPSE_PAGE, _GLIMPSE_TASK = 4 << 10, 128 << 10, 2 << 20
 
 
 @dataclass(frozen=True)
@@ -162,8 +162,9 @@ class _Glimpse:
 
 def glimpse(dataset: Dataset, grain: Grain, tasks: int) -> Split:
     """A few megabytes from all over a dataset, to plan by. Answers never rest on it."""
-    strata = min(512, grain.largest_batch // _GLIMPSE_PAGE)  # so that a task is one batch
-    whole = dataset.split(replace(grain, page_size=_GLIMPSE_PAGE, most_strata=strata))
+    page = _REMOTE_GLIMPSE_PAGE if are_objects(dataset.files) else _GLIMPSE_PAGE
+    strata = min(_GLIMPSE_TASK, grain.largest_batch) // page  # so that a task is one batch
+    whole = dataset.split(replace(grain, page_size=page, most_strata=strata))
     tasks = max(tasks, len(whole.pins))
     units = range(whole.units)[:: max(1, whole.units // tasks)][:tasks]
     pins = {at: whole.pins[unit] for at, unit in enumerate(units) if unit in whole.pins}

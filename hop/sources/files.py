@@ -152,7 +152,7 @@ def list_names(path: str) -> list[str]:
     """The files that a path names just now, which may be none."""
     with contextlib.suppress(HopError):
         if is_url(path):
-            return [file.name for file in _expand(path, Path())]
+            return [file.path for file in _expand(path, Path())]
         names = _matches(path) if is_pattern(path) else [path]
         folders = filter(os.path.isdir, names)
         inside = (file.name for each in folders for file in _walk(each, each, set()))

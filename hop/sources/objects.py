@@ -38,7 +38,8 @@ def list_objects(url: str) -> list[File]:
         if is_asked or not any(part.startswith(HIDDEN) for part in inner.split("/")):
             if facts["size"] is None:
                 raise HopError(without_secrets(f"{own_url} has no known size. Download it first"))
-            files.append(File(without_secrets(own_url), own_url, facts["size"], 0, _version(facts)))
+            shown = without_secrets(own_url.partition("::")[0])  # which ends in its own suffix
+            files.append(File(shown, own_url, facts["size"], 0, _version(facts)))
     return files
 
 
@@ -73,7 +74,7 @@ class OpenObject(OpenFile):
         if start >= (end := min(end, self.file.size)):
             return b""
         with _reaching(self.file.name):
-            data: bytes = self._store.cat_file(self._path, start, end)
+            data: bytes = self._store.cat_file(self._path, start=start, end=end)
         if len(data) > end - start:
             raise HopError(f"the server of {self.file.name} cannot send part of it. Download it")
         return data

@@ -11,7 +11,7 @@ R = TypeVar("R")
 
 def prefetched(fetch: Callable[[T], R], items: Iterable[T], depth: int) -> Iterator[R]:
     """As `map`, but up to so many more results are on their way while one is used."""
-    if not depth:
+    if depth < 1:
         yield from map(fetch, items)
         return
     threads, coming = ThreadPoolExecutor(depth + 1), deque[Future[R]]()

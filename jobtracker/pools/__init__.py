@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from tasktracker.shipping import Courier
     from tasktracker.vitals import Vitals
 
+MOST_REMOTE_REDUCERS = 128
+"""Every task sends a spill to each, so more would make spills small and many."""
+
 
 class Pool(ABC):
     """As it stands, for workers on the client's machine."""

@@ -18,7 +18,7 @@ import ray
 
 from jobtracker.events import Broken, Event, Lost, Resize
 from jobtracker.names import MAPPER, REDUCER, Names, is_mapper
-from jobtracker.pools import Pool, ray_client
+from jobtracker.pools import MOST_REMOTE_REDUCERS, Pool, ray_client
 from jobtracker.pools.launch import understand
 from jobtracker.pools.slot import News, Slot, versions
 from spill.curve import CurveNetwork, Terms, new_secret
@@ -29,9 +29,6 @@ from tasktracker.scratch import Scratch
 from tasktracker.setup import Remote, Setup
 from tasktracker.shipping import ByPickle
 from tasktracker.vitals import Vitals
-
-MOST_REDUCERS = 128
-"""Every task sends a spill to each, so more would make spills small and many."""
 
 _CALLS_A_SECOND = 400
 _GRACE, _LONGEST_WAIT, _CLOSING = 5.0, 600.0, 3.0
@@ -45,7 +42,7 @@ class _Slot:
     host: str | None = None
     """None until it is open."""
     workers: set[str] = field(default_factory=set)
-    last_heard: float = 0.0
+    last_heard: float = field(default_factory=time.monotonic)
 
     @property
     def has_mapper(self) -> bool:
@@ -67,8 +64,9 @@ class RayPool(Pool):
         self._terms = Terms(new_secret(), ray_client.ports(), patience=timeout + 2)
         ray_client.connect()
         self._grows, self._timeout = workers is None, timeout
-        self.mappers = workers or max(1, ray_client.free_cpus())
-        self.reducers = min(self.mappers, MOST_REDUCERS)
+        self._room = max(1, ray_client.free_cpus_soon())
+        self.mappers = workers or self._room
+        self.reducers = min(self.mappers, MOST_REMOTE_REDUCERS)
         self.place = f"tcp://{ray.util.get_node_ip_address()}"
         self.network, self.scratch, self.pids = CurveNetwork(self._terms), Scratch(), {}
         self.courier = ByPickle(self.network, ShippedHome.here)
@@ -87,7 +85,7 @@ class RayPool(Pool):
         remote = Remote(self._terms, self._lender.address, str(self.scratch.path))
         self._setup = Setup(os.getpid(), "", jobtracker, "", self._bytes[0], self._preload, remote)
         self._notify = notify
-        self._open_first(min(self.mappers, max(1, ray_client.free_cpus())))
+        self._open_first(min(self.mappers, self._room))
         for role in [MAPPER] * self.mappers + [REDUCER] * self.reducers:
             self.replace(role)
         self._thread.start()
@@ -225,19 +223,20 @@ class RayPool(Pool):
     def _grow(self) -> None:
         if len(self._open) > self.mappers:
             self.mappers = len(self._open)
-            self._notify(Resize(self.mappers, min(self.mappers, MOST_REDUCERS)))
-            self.reducers = min(self.mappers, MOST_REDUCERS)
+            self._notify(Resize(self.mappers, min(self.mappers, MOST_REMOTE_REDUCERS)))
+            self.reducers = min(self.mappers, MOST_REMOTE_REDUCERS)
 
     def _review(self, free_cpus: int) -> None:
         with self._lock:
-            for slot in self._open:
-                if time.monotonic() > slot.last_heard + self._timeout:
+            wanted = sum(slot.has_mapper for slot in self._slots)
+            wanted += sum(map(is_mapper, self._unplaced))
+            for slot in list(self._slots):
+                is_silent = time.monotonic() > slot.last_heard + self._timeout
+                is_spare = len(self._slots) > wanted and not slot.workers
+                if is_silent and slot.host:
                     self._drop(slot, f"was on {slot.host}, which stopped answering")
-                elif not (slot.workers or self._grows):
-                    self._drop(slot, "")
-            wanted = sum(slot.has_mapper for slot in self._slots) + sum(
-                map(is_mapper, self._unplaced)
-            )
+                elif is_spare and (is_silent or not self._grows):
+                    self._drop(slot, "")  # another job got its CPU, or a stream's burst has passed
             is_settled = len(self._open) == len(self._slots)
             self._ask_for(max(wanted - len(self._slots), free_cpus * is_settled))
 

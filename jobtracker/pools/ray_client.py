@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import re
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ from spill.curve import PORTS
 from spill.errors import HopError
 
 _USUAL_PORTS = "21000-21999"
+_SETTLING = 0.5
 
 
 def connect() -> None:
@@ -31,6 +33,14 @@ def connect() -> None:
 
 def free_cpus() -> int:
     return int(ray.available_resources().get("CPU", 0))
+
+
+def free_cpus_soon() -> int:
+    """Ray takes a moment to count those that a run has just given back."""
+    deadline, total = time.monotonic() + _SETTLING, ray.cluster_resources().get("CPU", 0)
+    while (free := free_cpus()) < int(total) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return free
 
 
 def ports() -> tuple[int, int]:
