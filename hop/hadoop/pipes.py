@@ -9,7 +9,6 @@ import signal
 import subprocess
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -39,13 +38,14 @@ def started(
     pipe, script = subprocess.PIPE, "read _; kill -s KILL 0"
     with subprocess.Popen(["/bin/sh", "-c", script], stdin=pipe, process_group=0) as guard:
         how: dict[str, Any] = {"cwd": folder, "env": environment, "process_group": guard.pid}
-        start = partial(Process, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, **how)
+        how |= {"bufsize": 0, "stdin": pipe, "stdout": pipe, "stderr": pipe}
         try:
-            process = start(words)
+            process: Process = subprocess.Popen(words, **how)
         except OSError as error:
             if error.errno != errno.ENOEXEC:
                 raise
-            process = start(["/bin/sh", *words])  # a script with no #! line, as Java would run it
+            # It is a script with no #! line, which Java would give to the shell too.
+            process = subprocess.Popen(["/bin/sh", *words], **how)
         with process:
             try:
                 yield process
