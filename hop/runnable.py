@@ -22,7 +22,7 @@ from hop.operations import Operation, Top
 from hop.publish import Destination
 from hop.pushdown import push_down
 from hop.recipe import Recipe
-from hop.request import Request
+from hop.request import WATCHING, Request
 from hop.session import current_tracker, resolve
 from hop.settings import Options
 from hop.snapshot import Snapshot
@@ -56,7 +56,10 @@ class Runnable:
         return only_snapshots(self.events(Request(parse_cadence(every), until), settings))
 
     def show(
-        self, every: float | str = 0.25, until: Until | None = None, **settings: Unpack[Options]
+        self,
+        every: float | str | None = None,
+        until: Until | None = None,
+        **settings: Unpack[Options],
     ) -> Snapshot:
         """Run, with a view that updates in place in a notebook or a terminal.
 
@@ -64,7 +67,9 @@ class Runnable:
         """
         from hop.views.showing import show
 
-        return show(self.events(Request(parse_cadence(every), until), settings))
+        usual = None if until and not self.is_stream else WATCHING  # a stop rule sets its own pace
+        cadence = usual if every is None else parse_cadence(every)
+        return show(self.events(Request(cadence, until), settings))
 
     def write(
         self,

@@ -27,11 +27,13 @@ ROWS = 60_000
 
 
 def slowed(gate, table):
-    """Its rows come slowly for as long as the file `gate` exists."""
+    """While the file `gate` exists its rows come ever more slowly, so a test cannot be late."""
     gate.touch()
+    pauses = []
 
     def slowly(rows):
-        time.sleep(0.1 * gate.exists())
+        pauses.append(0.02)
+        time.sleep(sum(pauses) * gate.exists())
         return rows
 
     return hop.from_items(table).map_batches(slowly, schema=table.schema)

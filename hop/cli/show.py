@@ -11,7 +11,7 @@ import polars as pl
 from hop.execution import Events
 from hop.formats import FORMATS, snapshot_json
 from hop.plan import Plan
-from hop.request import Request
+from hop.request import WATCHING, Request
 from hop.runnable import last_snapshot, only_snapshots, parse_cadence
 from hop.session import current_tracker, resolve
 from hop.snapshot import Snapshot
@@ -63,6 +63,8 @@ class Presenter:
         destination = quiet.destination
         is_eager = self.until and not (self.every or plan.is_stream)
         cadence = None if is_eager else parse_cadence(self.every or "0.5")
+        if is_live and not (self.every or self.until):
+            cadence = WATCHING
         watched = replace(quiet, cadence=cadence, preview_rows=PREVIEW_ROWS)
         if self.every and ((settings := resolve({})[0]).ui or settings.report):
             quiet = watched

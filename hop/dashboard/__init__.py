@@ -12,18 +12,15 @@ from hop.dashboard.page import report_path, save_report
 from hop.dashboard.serving import serving
 from hop.execution import Events
 from hop.recipe import Deferred
-from hop.request import Request
+from hop.request import WATCHING, Request
 from hop.runnable import Runnable
 from hop.settings import Settings
 from hop.snapshot import Snapshot
 from hop.views.extras import check_extra
 from hop.views.outline import title
-from jobtracker.events import Cadence
 from spill.errors import HopError
 
 STOPPED = "dashboard"
-_CADENCE = Cadence(seconds=0.5, effort=0.03)
-"""For a run that would have had no snapshots, and so should hardly pay for them."""
 
 
 def watched(
@@ -54,11 +51,11 @@ def _with_snapshots(request: Request, plan: Runnable) -> Request:
     if plan.is_stream or request.until:  # which have their own
         return request
     if request.destination is None:  # they are whole, as stopping returns one
-        return replace(request, cadence=request.cadence or _CADENCE, preview_rows=None)
+        return replace(request, cadence=request.cadence or WATCHING, preview_rows=None)
     # Rows on their way to files are worth a look only if they converge.
     converges = any(isinstance(each, Aggregation | Deferred) for each in plan.recipe.operations)
     if converges and not request.cadence:
-        return replace(request, cadence=_CADENCE, preview_rows=MOST_ROWS)
+        return replace(request, cadence=WATCHING, preview_rows=MOST_ROWS)
     return request
 
 

@@ -16,7 +16,7 @@ from hop.publish import check_apart
 from spill.errors import HopError, writing
 from spill.places import is_url
 
-_STYLES = ("uplot/uPlot.min.css", "page.css")
+_STYLES = ("uplot/uPlot.min.css", "page.css", "result.css", "engine.css")
 _SCRIPTS = ("uplot/uPlot.iife.min.js", "dom.js", "charts.js", "result.js", "engine.js", "main.js")
 
 
