@@ -9,10 +9,7 @@ from pathlib import Path
 from experiments import data
 from experiments.measure import WORKERS, Command, agree, hop, median, prime, program, race, warm
 from experiments.results import report
-from experiments.suite import LeftOut, experiment, options, sized
-
-_BUFFERED = ["env", "-u", "PYTHONUNBUFFERED"]
-"""HOP drops this variable, which would cost a peer a system call for each line."""
+from experiments.suite import LeftOut, cases, experiment, options
 
 
 @data.cached("linux-300MB.txt", of_text=True)
@@ -32,9 +29,9 @@ def streaming(rounds: int) -> None:
         pipeline = f'{mapper} < "$1" | LC_ALL=C sort -S 2G --parallel={WORKERS} | {reducer}'
         to_part = f'mkdir "$2" && {pipeline} > "$2/part-00000"'
         commands: dict[str, Command] = {
-            "shell": [*_BUFFERED, "sh", "-c", to_part, "sh", text, folder / "shell"]
+            "shell": ["sh", "-c", to_part, "sh", text, folder / "shell"]
         }
-        ours = sized({"1 reducer": 1, f"{WORKERS} reducers": WORKERS}, {"1 reducer": 1})
+        ours = dict(cases({"1 reducer": 1, f"{WORKERS} reducers": WORKERS}))
         flags = "-mapper", mapper, "-reducer", reducer, "--overwrite"
         prime(hop("streaming", "-input", data.tiny(), "-output", folder / "first", *flags))
         for name, reducers in ours.items():
@@ -60,7 +57,7 @@ def mrjob(rounds: int) -> None:
             job = script, text, "--num-cores", str(WORKERS), "--output-dir"
             commands = {
                 "HOP": hop("mrjob", *job, folder / "HOP"),
-                "local": [*_BUFFERED, sys.executable, *job, folder / "local", *local],
+                "local": [sys.executable, *job, folder / "local", *local],
             }
             prime(hop("mrjob", script, data.tiny()))
             runs = race(commands, rounds, lambda who, at=folder: shutil.rmtree(at / who, True))

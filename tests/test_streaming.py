@@ -18,6 +18,7 @@ from collections import Counter
 from decimal import Decimal
 from functools import reduce
 
+import fsspec
 import psutil
 import pytest
 from piped import cli, parts  # noqa: F401
@@ -327,6 +328,14 @@ def test_inputs(streaming, save):
     assert streaming(None, flags)[0].split() == b"a b c1 c2 d/x e1 f".split()
 
 
+def test_small_files_may_share_a_mapper(streaming, save):
+    for number in range(10):
+        save(f"{number}", f"in/{number}")
+    flags = "-input in -mapper 'paste -sd+' -reducer NONE -inputformat CombineTextInputFormat "
+    flags += "-D stream.map.input.ignoreKey=true -D mapred.max.split.size=4"
+    assert streaming(None, flags) == [b"0+1+2+3\t\n", b"4+5+6+7\t\n", b"8+9\t\n"]
+
+
 @pytest.mark.parametrize(
     ("codec", "suffix", "unpack"),
     [
@@ -459,6 +468,21 @@ def test_a_reducer_may_fail_on_a_snapshot(streaming, tmp_path):
     reducer = "\"awk 'END {print NR; exit NR < 2000}'\""
     assert streaming(prose(2000), f"-mapper cat -reducer {reducer} --every 25%") == [b"2000\t\n"]
     assert not (tmp_path / "out/_snapshots").exists()
+
+
+def test_urls(cli, save, tmp_path):  # noqa: F811
+    text = prose(2000)
+    source, out = (f"local://{path}" for path in (save(text), tmp_path / "out"))
+    cli(
+        "streaming",
+        "-input",
+        source,
+        "-output",
+        out,
+        *shlex.split(f"{WORDS} -reducer {SUMS} --every 25%"),
+    )
+    assert counts(parts(tmp_path / "out")) == Counter(text.split())
+    assert fsspec.open_files(f"{out}/_snapshots/*/part-00000")
 
 
 def test_a_killed_run_keeps_its_snapshots_and_resumes(shell, save):

@@ -161,7 +161,7 @@ streaming = _StreamingCommand(
         _flag("archives", "-cacheArchive", multiple=True, metavar=_LIST, help="Unpacked."),
         _flag("cmdenv", multiple=True, metavar="NAME=VALUE", help="For the commands' environment."),
         _flag("partitioner", metavar="CLASS", help="KeyFieldBasedPartitioner."),
-        _flag("inputformat", metavar="CLASS", help="KeyValueTextInputFormat or NLineInputFormat."),
+        _flag("inputformat", metavar="CLASS", help="One of Hadoop's, for text."),
         _flag("lazyOutput", is_flag=True, help="Leave out the part files that would be empty."),
         _flag("D", multiple=True, metavar="NAME=VALUE", help="A property, by its old or new name."),
         _flag("jobconf", multiple=True, hidden=True),

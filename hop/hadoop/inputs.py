@@ -4,6 +4,7 @@ import os
 import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,6 +45,8 @@ class SplitInput:
     input_format: InputFormat
     is_shuffled: bool = False
     """Whether to read the splits in a random order, for the sake of snapshots."""
+    combined_bytes: int = 0
+    """How much of several files one mapper may be given."""
     schema = LINES
 
     def open(self, scratch: Path) -> Dataset:
@@ -56,7 +59,8 @@ class SplitInput:
 
 class SplitFiles(Dataset):
     def __init__(self, source: SplitInput, files: Sequence[File]) -> None:
-        self._input, self._splits = source, source.cutter.cut(files)
+        self._input = source
+        self._splits = _combined(source.cutter.cut(files), source.combined_bytes)
         self.files = [file for file in files if file.size]
         self.schema, self.size = LINES, sum(file.size for file in files)
 
@@ -70,20 +74,28 @@ class SplitFiles(Dataset):
 
 @dataclass(frozen=True)
 class _Splits:
-    splits: Sequence[FileSplit]
+    splits: Sequence[Sequence[FileSplit]]
     input_format: InputFormat
     size: int
 
     def read(self, unit: int, position: Position) -> Reading:
-        file, start, end, _overlap = split = self.splits[unit]
+        splits = self.splits[unit]
+        texts = chain.from_iterable(map(self.input_format.texts, splits))
+        size = sum(split.end - split.start for split in splits)
+        share = size / self.size if self.size else 1 / len(self.splits)
+        return Reading([Feed(texts, self._facts(unit))], share)
+
+    def _facts(self, unit: int) -> TaskFacts:
+        (file, start, end, _overlap), *others = self.splits[unit]
+        if others:
+            return TaskFacts(True, unit, f"{file.name} and {len(others):,} more files", {})
         properties = {
             "mapreduce.map.input.file": self.input_format.address(file),
             "mapreduce.map.input.start": str(start),
             "mapreduce.map.input.length": str(end - start),
         }
         place = file.name + f" from byte {start:,}" * (end - start < file.size)
-        feed = Feed(self.input_format.texts(split), TaskFacts(True, unit, place, properties))
-        return Reading([feed], (end - start) / self.size if self.size else 1 / len(self.splits))
+        return TaskFacts(True, unit, place, properties)
 
 
 @dataclass(frozen=True)
@@ -98,6 +110,18 @@ class AsFeeds:
         texts = (to_text(rows) for batch in reading.batches for rows in self.steps(batch))
         task = TaskFacts(True, unit, f"part {unit} of its input", {})
         return replace(reading, batches=[Feed(texts, task)])
+
+
+def _combined(splits: Iterable[FileSplit], most_bytes: int) -> list[list[FileSplit]]:
+    groups: list[list[FileSplit]] = []
+    room = 0
+    for split in splits:
+        if room <= 0:
+            groups.append([])
+            room = most_bytes
+        groups[-1].append(split)
+        room -= split.end - split.start
+    return groups
 
 
 def _files(path: str, scratch: Path) -> list[File]:

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import fcntl
+import itertools
 import os
 import selectors
 import signal
@@ -18,6 +19,7 @@ MOST_CHATTER = 256 << 20
 """Of standard error, with no progress meanwhile."""
 _PIPE_BYTES, _USUAL_PIPE_BYTES = 1 << 20, 64 << 10
 _TICK, _NAP = 0.1, 0.002
+_HASTY_TURNS = 16  # with no nap, which is all that a small input takes
 _GRACE_TICKS = 10  # of silence from what a command has left running, with its output still open
 
 Process = subprocess.Popen[bytes]
@@ -68,7 +70,7 @@ class Exchange:
 
     def run(self, texts: Iterable[bytes]) -> Iterator[bytes]:
         """Its output as it comes, until it has ended. It need not read all of its input."""
-        unread, silent_ticks = filter(None, texts), 0
+        unread, silent_ticks, turns = filter(None, texts), 0, itertools.count()
         while not ((has_exited := self._has_exited()) and self._stdout.closed):
             ready = [key.fileobj for key, _events in self._selector.select(_TICK)]
             # Counted in looks and not in time, so that output is never lost to a pause of ours.
@@ -82,7 +84,7 @@ class Exchange:
                 yield data
                 self._progressed()
             self._check_progress()
-            if moved < self._capacity // 4:
+            if next(turns) >= _HASTY_TURNS and moved < self._capacity // 4:
                 time.sleep(_NAP)  # or each small write of the child's would cost us a turn
         if not self._stderr.closed:
             self._listen()

@@ -28,6 +28,7 @@ _NEW_NAMES = {
     "mapred.map.tasks.speculative.execution": "mapreduce.map.speculative",
     "mapred.mapoutput.key.class": "mapreduce.map.output.key.class",
     "mapred.mapoutput.value.class": "mapreduce.map.output.value.class",
+    "mapred.max.split.size": "mapreduce.input.fileinputformat.split.maxsize",
     "mapred.min.split.size": "mapreduce.input.fileinputformat.split.minsize",
     "mapred.output.compress": "mapreduce.output.fileoutputformat.compress",
     "mapred.output.compression.codec": "mapreduce.output.fileoutputformat.compress.codec",

@@ -19,7 +19,7 @@ from hop.hadoop.phases import Identity, Phase, Program
 from hop.hadoop.plans import PipedPlan
 from hop.hadoop.properties import INPUT_FORMAT, Properties, hadoop_class
 from hop.hadoop.records import Fields, Keys, Respacer
-from hop.hadoop.splits import AsHadoop, ByLines, Cutter
+from hop.hadoop.splits import BLOCK_BYTES, AsHadoop, ByLines, Cutter
 from hop.recipe import Recipe
 from hop.sources.files import list_names
 from jobtracker.events import Cadence
@@ -28,6 +28,7 @@ from spill.places import plain_name
 
 _CLASS = re.compile(r"(org|com|net|edu|io)(\.[a-z_]\w*)+\.[A-Z][\w$]*")
 _CHOICE = re.compile(r"\{([^{}]*)\}")
+_COMBINING = "CombineTextInputFormat"
 _LARGEST_SCRIPT = 4 << 20
 _LEAST_SNAPSHOT_SPLIT = 1 << 10
 _CACHES = {"tmpfiles": False, "mapreduce.job.cache.files": False}
@@ -50,7 +51,9 @@ class Streaming:
         """`is_watched` says that someone wants snapshots, or to stop early."""
         is_fine = is_watched and self._partitions > 0
         paths = [path for text in self.inputs for path in input_paths(text)]
-        source = SplitInput(paths, self._cutter(is_fine), self._input_format(), is_fine)
+        source = SplitInput(
+            paths, self._cutter(is_fine), self._input_format(), is_fine, self._combined_bytes
+        )
         rules = configured.part_rules(self.properties, self.is_lazy)
         retries = configured.retries(self.properties)
         return PipedPlan(Recipe(source, (self._job(),)), LINES, rules, cadence, retries)
@@ -114,8 +117,15 @@ class Streaming:
 
     @property
     def _format_name(self) -> str:
-        names = "TextInputFormat", "KeyValueTextInputFormat", "NLineInputFormat"
+        names = "TextInputFormat", "KeyValueTextInputFormat", "NLineInputFormat", _COMBINING
         return self.properties.java_class(INPUT_FORMAT, *names)
+
+    @property
+    def _combined_bytes(self) -> int:
+        if self._format_name != _COMBINING:
+            return 0
+        most = self.properties.number("mapreduce.input.fileinputformat.split.maxsize", 0)
+        return most or BLOCK_BYTES
 
     def _input_format(self) -> InputFormat:
         properties, name = self.properties, self._format_name
