@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import polars as pl
+
 import hop
 from experiments import data, pipelining, testbed
 from experiments.measure import WORKERS, agree, warm, warm_session
@@ -18,7 +20,7 @@ from experiments.suite import Function, LeftOut, cases, experiment, options
 _FILES = 64
 """Ray Data gives a whole text file to one task, so both read the input in this many."""
 
-_MEGABITS = 200
+_MEGABITS = (1000,)
 
 
 def on_testbed(function: Function) -> Function:
@@ -30,7 +32,7 @@ def on_testbed(function: Function) -> Function:
             return function(rounds)
         if why := "a cluster is slow to start" if options.quick else testbed.why_not():
             raise LeftOut(why)
-        data.linux_tenth()  # there is no network inside
+        data.linux(), data.tpc_h("lineitem", "csv", 2)  # there is no network inside
         name, text = (
             function.__name__.replace("_", "-"),
             ["--text", options.text] * bool(options.text),
@@ -76,20 +78,25 @@ def ray(rounds: int) -> None:
 @on_testbed
 def limited_link(rounds: int) -> None:
     """Blocking against pipelined, where half of the shuffle crosses a slow link."""
-    path = warm(data.linux_tenth())
-    large = {"page_size": path.stat().st_size // WORKERS + 1}
+    path = warm(data.linux())
+    lines = pl.scan_lines(path).select(pl.len()).collect().item()
+    one_wave = {"task_rows": lines // WORKERS + 1}
+    jobs = {
+        "Sort": pipelining.sort_lines,
+        "Word count": pipelining.count_words,
+        "Two jobs": pipelining.two_jobs,
+    }
     runs = {
-        "Sort, small tasks": (pipelining.sort_lines, {}),
-        "Sort, large tasks": (pipelining.sort_lines, large),
-        "Word count": (pipelining.count_words, {}),
-        "Two jobs": (pipelining.two_jobs, {}),
+        f"{name}, {size} tasks, {megabits} Mbit/s": (job, settings, megabits)
+        for megabits in _MEGABITS
+        for name, job in jobs.items()
+        for size, settings in (("small", {}), ("large", one_wave))
     }
     with testbed.ray_cluster() as cluster:
-        for host in cluster.hosts:
-            host.limit(_MEGABITS)
-        for work, (job, settings) in cases(runs):
-            name, text = f"{work}, {_MEGABITS} Mbit/s", hop.read_text(path)
-            pipelining.compare(name, job, text, rounds, cluster="ray", **settings)
+        for work, (job, settings, megabits) in cases(runs):
+            for host in cluster.hosts:
+                host.limit(megabits)
+            pipelining.compare(work, job, hop.read_text(path), rounds, cluster="ray", **settings)
 
 
 def _race(

@@ -7,6 +7,7 @@ import random
 import signal
 import statistics
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,7 +19,7 @@ import psutil
 import hop as engine
 from experiments import data
 from experiments.limits import repeating, slowed
-from experiments.measure import WORKERS, agree, if_installed, program, race, report_race, warm
+from experiments.measure import WORKERS, agree, if_installed, median, program, race, warm
 from experiments.results import report
 from experiments.suite import LeftOut, experiment, options, study
 
@@ -28,20 +29,26 @@ HALF_LOAD = 1_500_000
 
 @experiment
 def windows(rounds: int) -> None:
-    path = warm(data.events())
+    """Whole processes, and then less what each takes on the first few events."""
+    with data.scratch() as folder:
+        with open(path := warm(data.events()), "rb") as events:
+            (few := folder / "few.jsonl").write_bytes(b"".join(events.readlines(10_000)))
+        whole, start = (_window_times(each, rounds) for each in (path, few))
+    steady = {who: whole[who] - start[who] for who in whole}
+    for suffix, times in (("", whole), (", start-up aside", steady)):
+        peer = ("Bytewax", times["Bytewax"]) if "Bytewax" in times else ()
+        report(f"Windowed count, 5 M events{suffix}", times["HOP"], *peer)
+        report(f"With a Python function{suffix}", times["function"], *peer)
+
+
+def _window_times(path: Path, rounds: int) -> dict[str, float]:
     commands = {
         "HOP": program("hop_windows", path),
         "function": program("hop_windows", path, "function"),
     } | if_installed("bytewax", "Bytewax", program("bytewax_windows", path))
     runs = race(commands, rounds)
     agree("windows", {who: each[0].output for who, each in runs.items()})
-    for who, work in (
-        ("HOP", "Windowed count, 5 M events"),
-        ("function", "With a Python function"),
-    ):
-        report_race(
-            work, {name: runs[name] for name in runs.keys() & {"Bytewax"}} | {"HOP": runs[who]}
-        )
+    return {who: median(each) for who, each in runs.items()}
 
 
 @experiment
@@ -157,7 +164,10 @@ def false_alerts(seconds: int) -> None:
             plan = engine.from_items(weights).map(_spin)
             alerts += plan.agg(n=engine.count()).run(task_rows=1).counters.get("hop.alerts", 0)
         (monitor,) = (each for each in _family() if "monitor" in each.cmdline())
-        share = sum(monitor.cpu_times()[:2]) / sum(sum(each.cpu_times()[:2]) for each in _family())
+        (watchdog,) = (each for each in threading.enumerate() if each.name == "hop-watchdog")
+        reporting = time.clock_gettime(time.pthread_getcpuclockid(watchdog.ident))
+        spent = sum(monitor.cpu_times()[:2]) + reporting
+        share = spent / sum(sum(each.cpu_times()[:2]) for each in _family())
     print(f"{alerts} alerts in {seconds} s. The monitor took {share:.1%} of the CPU time")
 
 

@@ -12,10 +12,10 @@ import polars as pl
 from hop.aggregates.aggregation import Aggregation
 from hop.columns import concat
 from hop.output import Output
-from hop.steps import Steps
+from hop.steps import Filter, Steps
 from hop.streams.panes import pack, unpack
 from hop.streams.watermark import BEFORE_ALL, Watermark
-from hop.streams.window import SECOND, Window, WindowColumns
+from hop.streams.window import CLOSED, SECOND, Window, WindowColumns
 from spill.blocks import from_block, to_block
 from spill.errors import writing
 from spill.files import SpillFile
@@ -89,7 +89,8 @@ class StreamReducer:
             self._compact(pane)
         if self._late and not self._partition:
             increment(LATE, self._late)
-        results = ((each, self._result(each)) for each in self._windows(now))
+        wanted = (each for each in self._windows(now) if each.closed or self._shows_open_windows)
+        results = ((each, self._result(each)) for each in wanted)
         tables = {each: table for each, table in results if table is not None}
         has_closed = self._job.passes_rows or self._ended
         if window:
@@ -136,6 +137,14 @@ class StreamReducer:
         for start in sorted(starts):
             if (end := start + window.length) > self._released:
                 yield WindowColumns(start, end, closed=end <= now)
+
+    @property
+    def _shows_open_windows(self) -> bool:
+        """Not if the plan's next step would drop their rows."""
+        match self._output.steps.steps:
+            case [WindowColumns(), Filter(predicates), *_]:
+                return not any(each.meta.eq(pl.col(CLOSED)) for each in predicates)
+        return True
 
     @property
     def _shows_silence(self) -> bool:

@@ -69,11 +69,10 @@ class Window(Step):
                 f"window's time must be a date and time, or a number since 1970, but it is "
                 f"{times.dtype}. Give its type in schema=, or convert it with str.to_datetime"
             )
-        seconds = pl.first().cast(pl.Float64)
-        for _finer_unit in ("ms", "us", "ns"):
-            seconds = seconds / pl.when(seconds > _YEAR_5000).then(1000).otherwise(1)
-        valid = pl.when(seconds.is_between(0, _YEAR_5000)).then(seconds)
-        return times.to_frame().select((valid * SECOND).round().cast(pl.Int64)).to_series()
+        seconds = times.cast(pl.Float64)
+        if not seconds.is_between(0, _YEAR_5000).all():
+            seconds = seconds.to_frame().select(_in_seconds(pl.first())).to_series()
+        return (seconds * SECOND).round().cast(pl.Int64)
 
     def panes(self, times: pl.Series) -> pl.Series:
         """Time is cut wherever a window starts or ends, so no window has only part of a pane."""
@@ -87,6 +86,12 @@ class Window(Step):
 
     def last_end(self, pane: int) -> int:
         return self.starts_holding(pane)[-1] + self.length
+
+
+def _in_seconds(number: pl.Expr) -> pl.Expr:
+    for _finer_unit in ("ms", "us", "ns"):
+        number = number / pl.when(number > _YEAR_5000).then(1000).otherwise(1)
+    return pl.when(number.is_between(0, _YEAR_5000)).then(number)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The Ray actor that holds one CPU of a cluster for HOP, and has a launcher there."""
 
+import contextlib
 import os
 import platform
 import queue
@@ -78,13 +79,11 @@ class Slot:
     def news(self, seconds: float, with_vitals: bool) -> News:
         """As soon as a worker starts or ends, or else after so many seconds."""
         lines, deadline = list[str | None](), time.monotonic() + seconds
-        while (left := deadline - time.monotonic()) > 0:
-            try:
-                lines.append(line := self._lines.get(timeout=left))
-            except queue.Empty:
-                break
-            if not (line and line.startswith("busy")):
-                break
+        with contextlib.suppress(queue.Empty):
+            while True:
+                lines.append(line := self._lines.get(timeout=max(0, deadline - time.monotonic())))
+                if not (line and line.startswith("busy")):
+                    deadline = 0
         readings = vitals.of_workers(dict(self._pids)) if with_vitals else {}
         return News(list(filter(None, lines)), readings, None in lines)
 
