@@ -1,25 +1,20 @@
-import importlib
-import pkgutil
 from pathlib import Path
 from typing import Any
 
 import click
 
-import experiments
 from experiments import data, results
 from experiments.suite import (
     EXPERIMENTS,
     STUDIES,
     Function,
     LeftOut,
+    discover,
     options,
     sized,
 )
 
-for module in pkgutil.iter_modules(experiments.__path__):
-    if not module.name.startswith("_"):
-        importlib.import_module(f"experiments.{module.name}")
-
+discover()
 _NAMES = click.Choice([*sorted(EXPERIMENTS), "all", *sorted(STUDIES)])
 _FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
 

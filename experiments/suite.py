@@ -1,5 +1,7 @@
 """What is run, and at what size. Any module of this package may register an experiment."""
 
+import importlib
+import pkgutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +45,12 @@ def study(name: str, usual: int) -> Callable[[Function], Function]:
         return function
 
     return register
+
+
+def discover() -> None:
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        if not module.name.startswith("_"):
+            importlib.import_module(f"experiments.{module.name}")
 
 
 def sized(full: T, quick: T) -> T:

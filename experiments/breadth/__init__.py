@@ -2,6 +2,7 @@
 
 import io
 import shutil
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -9,7 +10,7 @@ from polars.testing import assert_frame_equal
 
 from experiments import data
 from experiments.breadth.features import INTERFACES, Case
-from experiments.measure import Run, agree, digest, evict, median, race, report_race, warm
+from experiments.measure import Run, agree, evict, median, race, report_race, warm
 from experiments.results import record
 from experiments.suite import cases, experiment, sized
 
@@ -68,12 +69,7 @@ def _check_printed(work: str, case: Case, runs: dict[str, Run]) -> None:
 
 def _written(folder: Path, ordered: bool) -> object:
     parts = sorted(folder.glob("part*"))
-    if parts[0].suffix not in (".csv", ".parquet"):
-        return digest(folder)
-    table = (
-        pl.read_parquet(parts)
-        if parts[0].suffix == ".parquet"
-        else pl.scan_csv(parts, try_parse_dates=True).collect()
-    )
-    hashes = (table.with_row_index() if ordered else table).hash_rows()
-    return table.columns, table.height, hashes.sum()
+    scanners = {".parquet": pl.scan_parquet, ".csv": partial(pl.scan_csv, try_parse_dates=True)}
+    rows = scanners.get(parts[0].suffix, pl.scan_lines)(parts)
+    table = (rows.with_row_index() if ordered else rows).collect()
+    return table.height and (table.columns, table.height, table.hash_rows().sum())

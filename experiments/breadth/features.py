@@ -1,12 +1,13 @@
 """The rows of the breadth table: each feature through an interface, with the peers' programs."""
 
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from experiments.breadth import inputs
 from experiments.breadth.inputs import Input
-from experiments.measure import Command, hop, program
+from experiments.measure import WORKERS, Command, hop, program
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Case:
     """Of the inputs' usual sizes."""
     cold: bool = False
     ordered: bool = False
+    """Whether the order of written rows is part of the answer."""
     tolerance: float = 1e-9
 
 
@@ -36,7 +38,7 @@ def _sort(source: Input, *options: str) -> Case:
             "Polars": program("polars_sort", path, out / "Polars", *options),
         }
 
-    return Case([source], commands)
+    return Case([source], commands, ordered=True)
 
 
 _SQL_PEERS = ("DuckDB", "Polars")
@@ -73,6 +75,30 @@ def _functions(name: str, source: Input, scale: float = 0.2) -> Case:
     return Case([source], commands, scale)
 
 
+def _streaming(source: Input, mapper: str, reducer: str, *options: str, scale: float = 0.2) -> Case:
+    """Beside the same programs around GNU sort."""
+
+    def commands(out: Path, path: Path) -> dict[str, Command]:
+        steps = "-mapper", mapper, "-reducer", reducer, *options
+        read = (
+            'cat "$1"/*' if path.is_dir() else 'zcat "$1"' if path.suffix == ".gz" else 'cat "$1"'
+        )
+        sort = f"LC_ALL=C sort -S 2G --parallel={WORKERS}"
+        pipeline = f'mkdir "$2" && {read} | {mapper} | {sort} | {reducer} > "$2/part-0"'
+        return {
+            "HOP": hop("streaming", "-input", path, "-output", out / "HOP", *steps),
+            "Shell": ["sh", "-c", pipeline, "sh", path, out / "Shell"],
+        }
+
+    return Case([source], commands, scale)
+
+
+_EACH_WORD = r"""awk '{ for (i = 1; i <= NF; i++) print $i "\t1" }'"""
+_ONE_KEY = r"""awk '{ for (i = 1; i <= NF; i++) print "all\t" length($i) }'"""
+_BY_FIRST_WORD = r"""awk '{ print $1 "\t" $0 }'"""
+_ADD = r"""awk -F '\t' '$1 != key { if (NR > 1) print key "\t" n; key = $1; n = 0 } { n += $2 }
+    END { if (NR) print key "\t" n }'"""
+_SCRIPTS = [shlex.join(map(str, program(f"streaming_{each}"))) for each in ("mapper", "reducer")]
 _PLANS = program("hop_plans")[-1]
 _BY_COUNTRY = "SELECT country, count(*) AS n, avg(price) AS price FROM {} GROUP BY country"
 
@@ -211,4 +237,21 @@ PYTHON = {
     ),
 }
 
-INTERFACES = {"Command line": COMMAND_LINE, "SQL": SQL, "Python": PYTHON}
+HADOOP = {
+    "awk word count": _streaming(inputs.text, _EACH_WORD, _ADD),
+    "with a combiner": _streaming(inputs.text, _EACH_WORD, _ADD, "-combiner", _ADD),
+    "Python scripts": _streaming(inputs.text, *_SCRIPTS, scale=0.1),
+    "not Latin": _streaming(inputs.not_latin, _EACH_WORD, _ADD),
+    "gzip": _streaming(inputs.text_gzip, _EACH_WORD, _ADD),
+    "small files": _streaming(inputs.text_files, _EACH_WORD, _ADD),
+    "one hot key": _streaming(inputs.text, _ONE_KEY, _ADD),
+    "all keys distinct": _streaming(inputs.distinct_words, _EACH_WORD, _ADD, scale=0.4),
+    "long lines": _streaming(inputs.long_lines, _BY_FIRST_WORD, "cat"),
+}
+
+INTERFACES = {
+    "Command line": COMMAND_LINE,
+    "SQL": SQL,
+    "Python": PYTHON,
+    "Hadoop Streaming": HADOOP,
+}
