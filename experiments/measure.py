@@ -141,6 +141,8 @@ def warm_session(**settings: Any) -> Iterator[engine.Session]:
     """One whose workers have all started."""
     with engine.Session(**{"workers": WORKERS} | settings) as session:
         engine.from_items(range(99)).map(abs).run()
+        while len(session.workers) < 2 * session.settings.workers:  # a cluster tells of them late
+            time.sleep(0.01)
         yield session
 
 

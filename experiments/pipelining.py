@@ -66,7 +66,7 @@ def pipelining(rounds: int) -> None:
     path = warm(data.linux())
     tunings = {
         "small tasks": {},
-        "large tasks": {"page_size": path.stat().st_size // _LARGE_TASKS + 1},
+        "large tasks": {"task_rows": _rows_of_large_tasks(path)},
         "one reducer": {"reducers": 1},
     }
     runs = {
@@ -76,6 +76,13 @@ def pipelining(rounds: int) -> None:
     }
     text = hop.read_text(path)
     draw({work: compare(work, job, text, rounds, **how) for work, (job, how) in cases(runs)})
+
+
+def _rows_of_large_tasks(path: Path) -> int:
+    """HOP turns rows into bytes by the length of a file's first lines."""
+    head = data.read_slice(path, 0, 64 << 10)
+    line_bytes = round(len(head) / max(1, head.count(b"\n")))
+    return path.stat().st_size // line_bytes // _LARGE_TASKS + 1
 
 
 @experiment

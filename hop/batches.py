@@ -6,7 +6,7 @@ A step asks for the form it needs, so Python functions in a row never pay for Po
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import polars as pl
@@ -33,8 +33,7 @@ class Batch(ABC):
         columns = [to_values(column) for column in frame]
         if len(columns) == 1:
             return columns[0]
-        names = frame.columns
-        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+        return list(map(dict, map(zip, repeat(frame.columns), zip(*columns, strict=True))))
 
     def lazy(self) -> pl.LazyFrame:
         return self.frame().lazy()

@@ -18,7 +18,7 @@ import polars as pl
 import pyarrow as pa
 
 from hop.errors import brief
-from hop.keys import encode_key
+from hop.keys import encode_key, encode_keys
 from spill.errors import HopError
 from tasktracker.shipping import dumps
 
@@ -90,7 +90,7 @@ def key_bytes(column: pl.Series) -> pl.Series:
         column = _to_objects([cell and tuple(cell) for cell in to_values(column)]).alias(
             column.name
         )
-    return pl.Series(column.name, list(map(encode_key, to_values(column))), pl.Binary)
+    return encode_keys(to_values(column)).alias(column.name)
 
 
 def concat(frames: Sequence[pl.DataFrame], exact: bool = False) -> pl.DataFrame:

@@ -3,24 +3,31 @@
 Python's `hash` differs between processes and its `<` fails on mixed types. These bytes do neither.
 """
 
+import contextlib
 import dataclasses
 import datetime as dt
 import enum
 import math
 import struct
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from fractions import Fraction
+from functools import reduce
+from itertools import groupby
+from operator import add, itemgetter
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from hop.errors import brief
 from spill.errors import HopError
+from spill.views import from_offsets
 
 _NOT_TEXT = b"\xf8"  # no UTF-8 starts with this, so a string key can be its own bytes
+_FEW = 200
 _pack_float = struct.Struct(">d").pack
 
 
@@ -28,6 +35,44 @@ def encode_key(key: object) -> bytes:
     if isinstance(key, str):
         return key.encode(errors="surrogatepass")
     return _NOT_TEXT + _encode(key)
+
+
+def encode_keys(keys: Sequence[Any]) -> pl.Series:
+    """As `encode_key` on each, but by columns where they are all numbers or tuples."""
+    kinds = set(map(type, keys))
+    if len(keys) > _FEW and (kinds <= {int, float} or kinds == {tuple}):
+        return _joined(_NOT_TEXT, *_columns(keys))
+    return pl.Series(list(map(encode_key, keys)), dtype=pl.Binary)
+
+
+def _columns(keys: Sequence[Any]) -> list[bytes | pl.Series]:
+    """Pieces that, joined row by row, are `_encode` of each key."""
+    kinds = set(map(type, keys))
+    if kinds == {tuple} and len(widths := set(map(len, keys))) == 1 and keys[0]:
+        items = (list(map(itemgetter(at), keys)) for at in range(widths.pop()))
+        return [b"\x06", *(piece for each in items for piece in _columns(each)), b"\x00"]
+    with contextlib.suppress(OverflowError, TypeError, UnicodeError):  # too huge, or a surrogate
+        if kinds == {str}:
+            texts = pl.Series(keys, dtype=pl.String).cast(pl.Binary)
+            if not texts.bin.contains(b"\x00").any():
+                return [b"\x04", texts, b"\x00\x00"]
+        elif kinds <= {int, float}:
+            numbers = np.array(keys, np.float64) + 0.0
+            if (abs(numbers) < 2.0**53).all():
+                flips = np.where(numbers < 0, -1, -1 << 63)
+                bits = (numbers.view(np.int64) ^ flips).astype(">i8").tobytes()
+                offsets = np.arange(0, len(bits) + 1, 8)
+                return [b"\x02", from_offsets(offsets, bits, pl.Binary()), b"\x01"]
+    return [pl.Series(list(map(_encode, keys)), dtype=pl.Binary)]
+
+
+def _joined(*pieces: bytes | pl.Series) -> pl.Series:
+    merged = (
+        each
+        for is_constant, run in groupby(pieces, lambda piece: isinstance(piece, bytes))
+        for each in ([reduce(add, run)] if is_constant else run)
+    )
+    return pl.select(reduce(add, map(pl.lit, merged))).to_series().alias("")
 
 
 def _encode(key: Any) -> bytes:

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import hop
-from hop.keys import encode_key
+from hop.keys import encode_key, encode_keys
 
 Point = namedtuple("Point", "x y")
 
@@ -200,3 +200,20 @@ def test_key_bytes_sort_as_python_does():
 def test_bad_pairs_name_the_cure(mapper, message):
     with pytest.raises(hop.HopError, match=message):
         hop.from_items([1]).map_reduce(mapper, add).run()
+
+
+@pytest.mark.parametrize(
+    "odd", [None, 0, -0.0, 2**53 + 1, -(10**400), float("nan"), float("inf"), "a\0", "\ud800", ()]
+)
+def test_keys_encode_alike_one_by_one_and_by_columns(odd):
+    draw = random.Random(0)
+    numbers = [draw.choice([n, -n, n / 7, n * 10**12]) for n in range(300)]
+    texts = ["".join(draw.choices("aé😀 ", k=n % 20)) for n in range(300)]
+    for items in (numbers, texts, [*numbers, odd], [*texts, odd]):
+        for keys in (
+            items,
+            [(x, "k") for x in items],
+            [((1, x), x, None) for x in items],
+            [()] * 300,
+        ):
+            assert encode_keys(keys).to_list() == list(map(encode_key, keys))

@@ -18,7 +18,7 @@ from hop import columns
 from hop.batches import Batch, Frame
 from hop.columns import to_column, to_values, unflatten
 from hop.errors import USER_FAULTS, FunctionError, StepFailed, brief, name_function
-from hop.keys import encode_key
+from hop.keys import encode_keys
 from hop.operations import MapReduce
 from hop.python_steps import flattened, position
 from hop.steps import Step
@@ -106,17 +106,17 @@ class EmitPairs(Step):
         groups = _apply("group_by", job.group_by, keys)
         ranks = _apply("sort_by", job.sort_by, keys)
         if parts := [part for part in (groups, ranks) if part is not None]:
-            order = _encoded(list(zip(*parts, keys, strict=True)))
+            order = encode_keys(list(zip(*parts, keys, strict=True)))
         elif key_column.dtype == pl.String:
             order, key_column = (
                 columns.key_bytes(key_column),
                 pl.repeat(None, len(keys), eager=True),
             )
         else:
-            order = _encoded(keys)
+            order = encode_keys(keys)
         frame = {ORDER: order, KEY: key_column}
         if groups is not None:
-            frame[GROUP] = _encoded(groups)
+            frame[GROUP] = encode_keys(groups)
         if (routes := _apply("partition_by", job.partition_by, keys)) is not None:
             frame[ROUTE] = _route_numbers(routes)
         return pl.DataFrame(frame)
@@ -171,13 +171,9 @@ def _apply(role: str, function: Callable[[Any], Any] | None, keys: list[Any]) ->
     return results
 
 
-def _encoded(keys: list[Any]) -> pl.Series:
-    return pl.Series(list(map(encode_key, keys)), dtype=pl.Binary)
-
-
 def _route_numbers(routes: list[Any]) -> pl.Series:
     """A whole number picks its reducer. Anything else is hashed."""
-    numbers = _encoded(routes).hash().to_numpy().copy()
+    numbers = encode_keys(routes).hash().to_numpy().copy()
     for at, route in enumerate(routes):
         if isinstance(route, int | float | np.integer) and route % 1 == 0:
             numbers[at] = int(route) % (1 << 64)

@@ -1,12 +1,16 @@
 """Text files that can only be read from their start, each as a chain of short tasks."""
 
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cached_property
+from typing import NamedTuple
 
 from hop.sources.files import File
 from hop.sources.layout import SAMPLED_TASKS
 from hop.sources.reader import Reader
 from hop.sources.streams import Stream
 from hop.sources.text_format import LONGEST_RECORD, Page, too_long
+from spill.places import is_lent
 from tasktracker.messages import Position
 from tasktracker.protocols import Reading
 
@@ -32,6 +36,12 @@ def bundle(files: Sequence[File]) -> list[Unit]:
     return units
 
 
+class _Link(NamedTuple):
+    pages: list[Page]
+    share: float
+    resume: Position
+
+
 class ChainedText:
     """A position is a file of the unit, an offset in its stream, and the unit's bytes consumed."""
 
@@ -39,8 +49,22 @@ class ChainedText:
         self._units, self._reader, self._task_bytes = units, reader, task_bytes
         self._size = sum(map(size_of, units))
         self._open: dict[tuple[int, int], Stream] = {}
+        self._coming: dict[int, tuple[Position, Future[_Link]]] = {}
 
     def read(self, unit: int, position: Position) -> Reading:
+        """Along a long chain, a thread unpacks each task's text while the one before is mapped."""
+        expected, coming = self._coming.pop(unit, (None, None))
+        wait([coming] if coming else [])
+        link = coming.result() if coming and expected == position else self._link(unit, position)
+        if position and link.resume and not is_lent(self._units[unit][0].path):
+            self._coming[unit] = link.resume, self._thread.submit(self._link, unit, link.resume)
+        return Reading([self._reader.batch(link.pages)], link.share, link.resume)
+
+    @cached_property
+    def _thread(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(1)
+
+    def _link(self, unit: int, position: Position) -> _Link:
         files = self._units[unit]
         index, offset, consumed_before = position or (0, 0, 0)
         pages: list[Page] = []
@@ -57,8 +81,7 @@ class ChainedText:
                 offset = stream.offset
         consumed = max(size_of(files[:index]) + (stream.consumed if offset else 0), consumed_before)
         resume = (index, offset, consumed) if index < len(files) else None
-        share = (consumed - consumed_before) / self._size
-        return Reading([self._reader.batch(pages)], share, resume)
+        return _Link(pages, (consumed - consumed_before) / self._size, resume)
 
     def _read_records(self, file: File, stream: Stream, size: int) -> Page:
         offset, data = stream.offset, b""
