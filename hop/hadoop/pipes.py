@@ -84,7 +84,8 @@ class Exchange:
                 yield data
                 self._progressed()
             self._check_progress()
-            if next(turns) >= _HASTY_TURNS and moved < self._capacity // 4:
+            wants_more = self._stdin in ready and not self._unsent
+            if next(turns) >= _HASTY_TURNS and moved < self._capacity // 4 and not wants_more:
                 time.sleep(_NAP)  # or each small write of the child's would cost us a turn
         if not self._stderr.closed:
             self._listen()
