@@ -16,6 +16,7 @@ from hop.flow import Flow
 from hop.joins.broadcast import Lookup
 from hop.joins.matching import Matching, match_sides
 from hop.joins.partitioned import Partitioned, Side
+from hop.joins.shared import Shared
 from hop.memory import Memory
 from hop.operations import Shuffling, Sort, Top
 from hop.recipe import Cache, Iterate, Join
@@ -24,7 +25,7 @@ from hop.sources.held import Held
 from hop.sources.items import Items
 from hop.sources.union import United
 from hop.stages import Stage
-from hop.steps import Step, Steps
+from hop.steps import Select, Step, Steps
 from jobtracker.events import Progress
 from spill.errors import HopError
 
@@ -33,6 +34,8 @@ Yielding = Generator[Snapshot | Progress, None, T]
 Place = tuple[int, ...]
 """Names a point in a plan: the operations before it on its branch, after those above the branch."""
 _TINY = 1 << 20
+_FAR_LARGER = 2
+_WIDE = 8  # rows are seldom more than so many times the size of their keys
 
 
 def drained(events: Yielding[T]) -> T:
@@ -141,8 +144,7 @@ class Chain(ABC):
             limit = self.memory.broadcast
             held, table = yield from self.settle(flows[small], (*place, -4, small), limit)
             if table is not None:
-                rows = self.memory.state // (16 * len(matching.columns))
-                lookup = Lookup(matching if small else matching.swapped(), table, rows)
+                lookup = self._lookup(matching if small else matching.swapped(), table, held)
                 return flows[1 - small].then(lookup)
             flows[small] = Flow.of(held)
         if matching.how == "cross":
@@ -150,9 +152,38 @@ class Chain(ABC):
                 f"a cross join needs one side to be under {self.memory.broadcast >> 20}MB. "
                 "Filter a side first, or give the join a key"
             )
-        left_side = yield from self._side(flows[0], matching.left_on, (*place, -5))
-        right_side = yield from self._side(flows[1], matching.right_on, (*place, -6))
-        return Flow.of(Partitioned(left_side, right_side, matching, self.memory.state))
+        return (yield from self._join_partitioned(flows, matching, place))
+
+    def _join_partitioned(
+        self, flows: list[Flow], matching: Matching, place: Place
+    ) -> Yielding[Flow]:
+        """Where one side is far smaller, its keys sift the other before that is shuffled."""
+        keys, sieve = (matching.left_on, matching.right_on), self._side_to_sift_by(flows, matching)
+        one, other = (1, 0) if sieve == 1 else (0, 1)
+        sides = {one: (yield from self._side(flows[one], keys[one], (*place, -5 - one)))}
+        if sieve is not None:
+            rows = Flow.of(sides[one].held).then(*sides[one].renaming.steps)
+            only_keys = rows.then(Select(list(map(pl.col, keys[one]))))
+            held, table = yield from self.settle(only_keys, (*place, -7), self.memory.broadcast)
+            if table is not None and (schema := flows[other].schema):
+                semi = Matching("semi", keys[other], keys[one], schema, table.schema, list(schema))
+                flows[other] = flows[other].then(self._lookup(semi, table.unique(), held))
+        sides[other] = yield from self._side(flows[other], keys[other], (*place, -5 - other))
+        return Flow.of(Partitioned(sides[0], sides[1], matching, self.memory.state))
+
+    def _side_to_sift_by(self, flows: list[Flow], matching: Matching) -> int | None:
+        if not self.broadcasts:
+            return None
+        sizes = list(map(self.estimated_bytes, flows))
+        for side in (0, 1) if matching.how in ("inner", "semi") else (0,):
+            size, other = sizes[side], sizes[1 - side]
+            if size and other and size < min(other / _FAR_LARGER, _WIDE * self.memory.broadcast):
+                return None if flows[1 - side].dataset.reads else side
+        return None
+
+    def _lookup(self, matching: Matching, table: pl.DataFrame, held: Held) -> Lookup:
+        shared = Shared(table, held.ticket.tracker.pool.scratch.path if held.ticket else None)
+        return Lookup(matching, shared, self.memory.state // (16 * len(matching.columns)))
 
     def join_untyped(self, left: Flow, right: Flow, join: Join, place: Place) -> Yielding[Flow]:
         """A side that turned out to have no rows has no columns either, so it is given its keys."""

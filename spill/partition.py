@@ -9,18 +9,26 @@ import polars as pl
 from spill.order import Order
 
 Partitioned = Iterator[tuple[int, pl.DataFrame]]
+_FEW_PARTITIONS = 4  # a filter for each is then quicker than grouping
 
 
 def hash_keys(keys: pl.DataFrame, seed: int = 0) -> pl.Series:
     """The same for equal keys in every worker, provided the columns' types are the same."""
     # A category's code depends on what its process has seen.
-    return keys.with_columns(pl.col(pl.Categorical).cast(pl.String)).hash_rows(seed)
+    if pl.Categorical in keys.dtypes:
+        keys = keys.with_columns(pl.col(pl.Categorical).cast(pl.String))
+    return keys.hash_rows(seed)
 
 
 def by_number(batch: pl.DataFrame, numbers: pl.Series, partitions: int) -> Partitioned:
     """Send each row to its number, modulo `partitions`. Rows keep their order."""
     column = "hop.partition"
-    numbered = batch.with_columns((numbers % partitions).alias(column))
+    numbers = numbers % partitions
+    if partitions <= _FEW_PARTITIONS:
+        pieces = ((number, batch.filter(numbers == number)) for number in range(partitions))
+        yield from (each for each in pieces if each[1].height)
+        return
+    numbered = batch.with_columns(numbers.alias(column))
     for (partition,), rows in numbered.partition_by(
         column, as_dict=True, include_key=False
     ).items():

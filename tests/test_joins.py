@@ -1,4 +1,5 @@
 import json
+import pickle
 import random
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from polars.testing import assert_frame_equal
 import hop
 from experiments import queries
 from hop.joins.matching import Matching
+from hop.joins.shared import Shared
 from hop.memory import Memory
 
 HOWS = ["inner", "left", "semi", "anti"]
@@ -264,3 +266,26 @@ def test_a_broadcast_table_large_enough_for_an_index(how, spread):
     )
     result = hop.from_items(left).join(right, "k", how).run(task_rows=4000)
     assert result.table.equals(left.join(right, "k", how, maintain_order="left_right"))
+
+
+@pytest.mark.parametrize("how", HOWS)
+@pytest.mark.parametrize("small_is_left", [True, False])
+def test_a_smaller_sides_keys_sift_the_larger_before_it_is_shuffled(
+    monkeypatch, how, small_is_left
+):
+    monkeypatch.setattr(Memory, "broadcast", 10_000)
+    small = pl.DataFrame({"k": [None, -1, 7, *range(400)], "wide": "a long cell " * 8})
+    large = pl.DataFrame({"k": [None, *range(20_000)], "x": range(20_001)})
+    left, right = (small, large) if small_is_left else (large, small)
+    result = hop.from_items(left).join(right, "k", how).agg(n=hop.count(), k=hop.sum("k")).run()
+    assert result.rows() == left.join(right, "k", how).select(pl.len(), pl.sum("k")).rows()
+    must_keep_the_larger = not small_is_left and how in ("left", "anti")
+    assert must_keep_the_larger or result.counters["hop.shuffled_bytes"] < large.estimated_size()
+
+
+def test_a_large_broadcast_table_travels_as_a_file_that_goes_with_it(tmp_path):
+    shared = Shared(pl.select(n=pl.int_range(200_000), s=pl.lit("a")), tmp_path)
+    parcel = pickle.dumps(shared)
+    assert len(parcel) < 1000 and pickle.loads(parcel).table.equals(shared.table)
+    del shared
+    assert not list(tmp_path.iterdir())

@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 
 from hop.batches import Batch, Frame
 from hop.joins.matching import FEW_MATCHES, Matching
+from hop.joins.shared import Shared
 from hop.steps import Step
 from spill.native import Kernel, load_kernel
 from spill.partition import hash_keys
 
 _TINY_ROWS = 10_000
-_CACHED_ROWS = 1 << 18  # so that what a join makes of them is still in the CPU's cache
+_PROBED_ROWS = 1 << 20  # at a time, so that each lot reuses the last one's memory
 _FAR_LARGER = 4
 Rows = NDArray[np.int64]
 
@@ -57,13 +58,17 @@ class _Index:
 class Lookup(Step):
     name = "join"
     matching: Matching
-    table: pl.DataFrame
+    shared: Shared
     piece_rows: int
     _kernel: Kernel | None = field(default=None, init=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.table.height > _TINY_ROWS and self.matching.how != "cross":
             self._kernel = load_kernel("hop.kernels.find_hashes")
+
+    @property
+    def table(self) -> pl.DataFrame:
+        return self.shared.table
 
     def __call__(self, batch: Batch) -> Batch:
         def join(rows: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame | pl.LazyFrame:
@@ -76,7 +81,7 @@ class Lookup(Step):
     def pieces(self, batch: Batch) -> Iterator[Batch]:
         left, right, matching, index = batch.frame(), self.table, self.matching, self._index
         if index and index.most_equal == 1:
-            for some in left.iter_slices(_CACHED_ROWS):
+            for some in left.iter_slices(_PROBED_ROWS):
                 yield Frame(matching.paired(some, right, index.leaders(some[matching.left_on])))
             return
         if index:

@@ -60,9 +60,11 @@ class Matching:
         self, left: pl.DataFrame, right: pl.DataFrame, partners: NDArray[np.int64]
     ) -> pl.DataFrame:
         """As `whole`, given for each left row the one right row that it may match, or -1."""
-        rows = pl.Series(partners).cast(pl.UInt32, strict=False)
-        if self.how in ("inner", "semi") and rows.has_nulls():
-            left, rows = left.filter(rows.is_not_null()), rows.drop_nulls()
+        rows, lack = pl.Series(partners.astype(np.uint32)), pl.Series(partners < 0)
+        if lack.any() and self.how in ("inner", "semi"):
+            left, rows = left.filter(~lack), rows.filter(~lack)
+        elif lack.any():
+            rows = rows.set(lack, None)
         pairs = left.hstack(right[rows])
         keys = zip(self.left_on, self.right_on, strict=True)
         are_equal = reduce(and_, (pairs[a] == pairs[b] for a, b in keys)).fill_null(False)
@@ -70,7 +72,8 @@ class Matching:
             is_sure = are_equal.sum() == rows.count()
             pairs = pairs if is_sure else left.hstack(right[rows.set(~are_equal, None)])
             return pairs[self.columns]
-        return pairs[self.columns].filter(~are_equal if self.how == "anti" else are_equal)
+        kept = ~are_equal if self.how == "anti" else are_equal
+        return pairs[self.columns] if kept.all() else pairs[self.columns].filter(kept)
 
     def most_matches(self, right: pl.DataFrame) -> int:
         """That one left row can have in the result."""
