@@ -45,7 +45,7 @@ class Pace:
 
     def __init__(self, cadence: Cadence | None, clock: Clock) -> None:
         self._cadence, self._clock = cadence, clock
-        self._due = self._mark = 0.0
+        self._due = self._mark = self._work_per_share = 0.0
         self._affordable = -ALLOWANCE / cadence.effort if cadence else 0.0
 
     def is_due(self, share: float, is_urgent: bool) -> bool:
@@ -53,7 +53,16 @@ class Pace:
             return False
         if self._cadence.share:
             return share >= max(self._mark, self._cadence.share)
-        return is_urgent or self._clock.elapsed >= self._due
+        return is_urgent or (self._clock.elapsed >= self._due and self._is_worth_it(share))
+
+    def _is_worth_it(self, share: float) -> bool:
+        """Not if, as the state has grown, it alone would take the whole run's share."""
+        assert self._cadence
+        return self._work_per_share * share < self._cadence.effort * self._clock.elapsed / share
+
+    def worked(self, share: float, seconds: float) -> None:
+        """Each worker spent so long on the rows of a preview at this share."""
+        self._work_per_share = seconds / share
 
     @contextlib.contextmanager
     def timing(self, share: float) -> Iterator[None]:

@@ -80,6 +80,7 @@ class Running:
         before, after = (
             [step.name for step in each] for each in (job.steps, job.output.steps.steps)
         )
+        size = None if job.split.upstream else round(job.size * update.progress)  # a mere guess
         return Answer(
             replace(
                 update, counters={k: n for k, n in counters.items() if not k.startswith(PROFILE)}
@@ -88,9 +89,7 @@ class Running:
             is_exact=update.final and sampling.last_unit is None,
             why_no_bars=sampling.why_no_bars(update.units),
             notes=self.notes,
-            measures=tuple(
-                measures(job.label, before, after, int(job.size * update.progress + 0.5), counters)
-            ),
+            measures=tuple(measures(job.label, before, after, size, counters)),
         )
 
     def updates(self) -> Updates:

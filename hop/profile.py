@@ -33,7 +33,11 @@ def measured(name: str, batches: Iterable[Batch]) -> Iterator[Batch]:
 
 
 def measures(
-    job: int, before: Sequence[str], after: Sequence[str], size: int, counters: Mapping[str, int]
+    job: int,
+    before: Sequence[str],
+    after: Sequence[str],
+    size: int | None,
+    counters: Mapping[str, int],
 ) -> list[Measure]:
     """From the names of the steps on each side of the shuffle, and the size of the input."""
     positions = itertools.count()

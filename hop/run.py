@@ -206,6 +206,8 @@ class Run:
             planner = yield from preview.planner(flow, stage, (), self._preview_sink)
             job = self._completed(planner, self._preview_sink, Request()).job()
             (answer,) = yield from preview.complete([preview.start(job, flow, None)])
+            seconds = sum(each.seconds or 0 for each in preview.accounts.measures)
+            self._pace.worked(share, seconds / self.engine.tracker.pool.reducers)
             cut = replace(answer.cut, progress=share, final=False, counters={})
             answer = replace(answer, cut=cut, is_exact=False, why_no_bars=NO_SAMPLE, measures=())
             snapshot = self._answers(flow, stage, 0.0).snapshot(answer, self.clock.elapsed)

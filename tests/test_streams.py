@@ -367,3 +367,18 @@ def test_kafka_as_a_sink(save, watch, kafka):
 def test_mistakes(save, run, message):
     with pytest.raises(hop.HopError, match=message):
         run(hop.read_stream(save("", "app.log")))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("log.csv", "Sales report\n\nkey,x\na,1\nb,2\n", "first line must be its whole header"),
+        ("log.csv", "sep=,\nkey,x\na,1\nb,2\n", "starts with b'sep=,'"),
+        ("log.jsonl", "[\n1,\n2\n]\n" * 2 * 5000, "can be read as jsonl"),
+    ],
+    ids=["title", "separator", "array"],
+)
+def test_a_stream_that_would_skip_every_line_is_refused(save, name, text, message):
+    rows = hop.read_stream(save(text, name), start="beginning")
+    with pytest.raises(hop.HopError, match=message):
+        next(rows.agg(n=hop.count()).snapshots())

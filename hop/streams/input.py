@@ -10,6 +10,7 @@ from typing import Literal, Protocol
 import polars as pl
 
 from hop.batches import Batch
+from hop.errors import brief
 from hop.sources.dataset import Dataset
 from hop.sources.files import STDIN, File, list_files
 from hop.sources.lines import LineReader
@@ -107,11 +108,23 @@ class StreamInput:
             return TextFiles([], LineReader(text_format))
         options = replace(self.options, on_error="skip", footer_rows=0, header=self._has_header)
         syntax = (
-            CsvSyntax(files, text_format, options)
-            if self.format == "csv"
-            else JsonSyntax(text_format)
+            JsonSyntax(text_format)
+            if self.format == "jsonl"
+            else CsvSyntax(files, text_format, options)
         )
+        if files and self._has_header and b"\n" in sample[: syntax.span(files[0])[0]].strip():
+            raise HopError(
+                f"{self._name} starts with {brief(sample.splitlines()[0])}, but a stream's first "
+                "line must be its whole header. Leave out the lines above that"
+            )
         return TextTable(files, syntax, options, is_endless=True)
+
+    def unreadable(self, lines: bytes) -> HopError:
+        return HopError(
+            f"no line of {self._name} can be read as {self.format}, such as "
+            f"{brief(lines.strip().splitlines()[0])}. Check the format, with one record "
+            f"on each line"
+        )
 
     def file_of(self, text: bytes, scratch: Path) -> File:
         with tempfile.NamedTemporaryFile(dir=scratch, prefix="sample-", delete=False) as file:

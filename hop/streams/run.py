@@ -39,6 +39,7 @@ from spill.errors import HopError
 
 Deliveries = Generator[Delivery, None, None]
 _LONGEST_PAUSE = 0.25
+_MOST_USELESS_BYTES = 64 << 10
 _EFFORT = 0.5
 """Snapshots may take this share of a reducer's time."""
 
@@ -85,12 +86,16 @@ class StreamRun:
     def _dataset(self) -> Dataset | None:
         """Waits for the first lines if the columns must be read from them. None if none came."""
         sample, number = self.stream.declared_sample(), self.saver.manifest.chunks
+        useless = b""
         while sample is None and not self.memo.has("sample"):
-            if number < self._journal.chunks:
+            if number < self._journal.chunks and len(useless) < _MOST_USELESS_BYTES:
                 label, text = read_chunk(self.saver.folder, number)
                 lines, number = self.stream.sample_of(label, text), number + 1
                 sample = lines if text and self.stream.dataset(lines, self.scratch).schema else None
-            elif self._journal.ended or self._wait(0.02):
+                useless += text.strip() and text
+            elif len(useless) >= _MOST_USELESS_BYTES or self._journal.ended or self._wait(0.02):
+                if useless:
+                    raise self.stream.unreadable(useless)
                 return None
         kept = self.memo.frame("sample", lambda: pl.DataFrame({"text": [sample]}))
         assert kept is not None
