@@ -7,7 +7,8 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
-_SECRETS = re.compile(r"""(?<=://)[^/\s]*:[^/\s]*@|\?[^\s'"]*=[^\s'"]*""")
+_URL = re.compile(r"""://[^\s'"]*[^\s'".,:)]""")
+_SECRETS = re.compile(r"(?<=://)[^/]*:[^/]*@|\?.*=.*")
 
 
 class HopError(Exception):
@@ -27,7 +28,7 @@ class DamagedSpill(Damaged):
 
 def without_secrets(text: str) -> str:
     """A password or a signed query in a URL is never shown."""
-    return _SECRETS.sub("", text) if "://" in text else text
+    return _URL.sub(lambda url: _SECRETS.sub("", url[0]), text)
 
 
 def is_disk_full(error: BaseException) -> bool:

@@ -6,6 +6,7 @@ sent again, so each says where in the file it applies.
 
 import contextlib
 import errno
+import functools
 import io
 import itertools
 import os
@@ -83,8 +84,12 @@ class Borrower:
     """For one thread."""
 
     def __init__(self, network: Network, address: str, folder: str) -> None:
-        self._socket: Socket = network.connect(address)
+        self._network, self._address = network, address
         self.folder, self._numbers = folder, itertools.count()
+
+    @functools.cached_property
+    def _socket(self) -> Socket:
+        return self._network.connect(self._address)
 
     def open(self, path: Path | str, mode: str) -> BinaryIO:
         """To read, or to write a file that is new."""

@@ -13,6 +13,8 @@ from test_faults import first_time
 
 import hop
 from experiments.faults import add
+from hop.request import Request
+from hop.runnable import parse_cadence
 
 DRAW = random.Random(0)
 USERS = [f"user{int(DRAW.paretovariate(0.5)) % 5000}" for _ in range(60_000)]
@@ -150,7 +152,7 @@ def test_rounds_each_give_a_snapshot():
     snapshots = list(doubling.agg(total=hop.sum("value")).snapshots(1000))
     assert [each.rows() for each in snapshots][-2:] == [[(24,)], [(48,)]]
     assert snapshots[-1].counters["hop.rounds"] == 4
-    events = doubling.events(hop.plan.Request(hop.plan.parse_cadence(1000)), {})
+    events = doubling.events(Request(parse_cadence(1000)), {})
     assert [e.rows()[0] for e in events if isinstance(e, hop.Snapshot)] == [(2,), (4,), (8,), (16,)]
 
 

@@ -53,12 +53,30 @@ def test_errors_keep_secrets(server, url, message):
     assert "hunter2" not in str(caught.value)
 
 
+def test_a_plan_is_shown_without_secrets():
+    shown = repr(hop.sql("SELECT 'why?a=b' FROM 'https://me:hunter2@host/x.csv?key=hunter2'"))
+    assert "SELECT 'why?a=b' FROM 'https://host/x.csv'" in shown
+
+
 def test_a_chained_url(tmp_path):
     with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
         for name in ("a/x.csv", "a/y.csv", "b.csv"):
             archive.writestr(name, "n\n1\n2\n")
-    rows = hop.read_csv(f"zip://a/*.csv::{tmp_path}/all.zip")
-    assert rows.agg(total=hop.sum("n")).run().rows() == [(6,)]
+    for inner, total in {"a/*.csv": 6, "a/": 6, "b.csv": 3, "**": 9}.items():
+        rows = hop.read_csv(f"zip://{inner}::{tmp_path}/all.zip")
+        assert rows.agg(total=hop.sum("n")).run().rows() == [(total,)]
+
+
+def test_a_store_with_real_folders(save, tmp_path):
+    save("a\nb\n", "in/deep/x.txt")
+    lines, out = hop.read_text(f"local://{tmp_path}/in"), f"local://{tmp_path}/out"
+    for _ in range(2):
+        lines.sort("line").write(out, overwrite=True, checkpoint=f"local://{tmp_path}/saved")
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+        "_SUCCESS",
+        "part-00000.txt",
+    ]
+    assert hop.read_text(out).run().rows() == [("a",), ("b",)]
 
 
 def test_a_file_url_is_a_path(save, tmp_path):

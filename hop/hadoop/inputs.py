@@ -132,6 +132,6 @@ def _files(path: str, scratch: Path) -> list[File]:
             raise HopError(
                 f"{file.name} is packed in a way that HOP does not read. Unpack it first"
             )
-    empty = {*list_names(path)} - {file.name for file in files}
+    empty = {*list_names(path)} - {name for file in files for name in (file.name, file.path)}
     files += (File(name, os.path.abspath(name), 0, 0, 0) for name in sorted(empty))
     return files

@@ -9,7 +9,7 @@ from typing import Any
 from hop.sources.files import HIDDEN, INCOMPLETE, File, OpenFile
 from hop.sources.prefetch import prefetched
 from spill.errors import HopError, is_storage_error, without_secrets
-from spill.places import locate
+from spill.places import is_url, locate
 
 _VERSIONS = ("generation", "ETag", "etag", "mtime", "LastModified", "last_modified")
 _PAST_A_PAGE = 16 << 10  # most often enough to reach its last record's end
@@ -114,8 +114,11 @@ def _before_wildcards(path: str) -> str:
 
 def _url_of(url: str, path: str, name: str) -> str:
     """A listing gives bare paths, so each takes the URL's protocol, host and options."""
-    before, found, after = url.partition(path.strip("/"))
-    return url if name == path or not found else before + name.strip("/") + after.lstrip("/")
+    if name == path or is_url(name):
+        return url if name == path else name
+    protocol, _, rest = url.partition("://")
+    host, _, options = rest.partition(path.strip("/")) if path.strip("/") else ("", "", rest)
+    return f"{protocol}://{host}{name.strip('/')}{options.lstrip('/')}"
 
 
 def _versions(facts: Mapping[str, Any]) -> list[int]:

@@ -43,7 +43,7 @@ def _source(source: Input) -> str:
 def _step(step: Ingredient) -> str:
     match step:
         case Deferred():
-            return " ".join(step.text.split())
+            return without_secrets(" ".join(step.text.split()))
         case Join():
             keys = f" on {', '.join(map(spelt, step.left_on))}" if step.left_on else ""
             return f"{step.how} join{keys} with {''.join(_sides(step))}"

@@ -33,6 +33,11 @@ from tasktracker.vitals import Vitals
 _CALLS_A_SECOND = 400
 _GRACE, _LONGEST_WAIT, _CLOSING = 5.0, 600.0, 3.0
 
+_NO_CPU = (
+    "Ray has no worker for this run. Look for a free CPU in `ray status`, and check that HOP is "
+    "installed on every machine"
+)
+
 _Actor = ray.remote(num_cpus=1, max_concurrency=4, scheduling_strategy="SPREAD")(Slot)
 
 
@@ -153,14 +158,11 @@ class RayPool(Pool):
                 print("hop: waiting for the Ray cluster to have a free CPU", file=sys.stderr)
                 has_said = True
         if not self._open:
-            raise HopError(
-                "Ray started no worker. Look for a free CPU in `ray status`, and check that HOP is "
-                "installed on every machine"
-            )
+            raise HopError(_NO_CPU)
 
     def _watch(self) -> None:
         try:
-            next_review = 0.0
+            next_review = last_had_slots = time.monotonic()
             while not self._closed.is_set() and ray.is_initialized():
                 calls = self._answered()
                 with self._lock:
@@ -170,6 +172,9 @@ class RayPool(Pool):
                 if time.monotonic() >= next_review:
                     self._review(ray_client.free_cpus() if self._grows else 0)
                     next_review = time.monotonic() + 1
+                    last_had_slots = next_review if self._open else last_had_slots
+                    if next_review > last_had_slots + _LONGEST_WAIT:
+                        self._notify(Broken(_NO_CPU))
         except Exception:
             self._notify(Broken(f"the Ray cluster failed:\n{traceback.format_exc()}"))
 
@@ -221,7 +226,7 @@ class RayPool(Pool):
         return not news.has_ended
 
     def _grow(self) -> None:
-        if len(self._open) > self.mappers:
+        if self._grows and len(self._open) > self.mappers:
             self.mappers = len(self._open)
             self._notify(Resize(self.mappers, min(self.mappers, MOST_REMOTE_REDUCERS)))
             self.reducers = min(self.mappers, MOST_REMOTE_REDUCERS)
