@@ -23,7 +23,7 @@ def job(tmp_path):
         return {"key": n % 100, "n": n}
 
     plan = hop.from_items(ITEMS).map(work).group_by("key").agg(total=hop.sum("n"))
-    snapshots = plan.snapshots(0.1, task_rows=5, reducers=2)
+    snapshots = plan.snapshots(0.1, task_rows=5, reducers=4)
 
     class Job:
         def wait_for_work_on(self, host):
@@ -89,5 +89,5 @@ def test_a_host_joins_and_another_dies(cluster, job, capfd):
     (newcomer := cluster.add_host()).join_ray()
     job.wait_for_work_on(newcomer)
     cluster.hosts[0].kill()
-    assert job.finish()["hop.rollbacks"] >= 1
+    assert job.finish()["hop.workers_lost"] >= 1
     assert capfd.readouterr().out == ""
