@@ -107,10 +107,7 @@ class Planner:
             self.until and any(r.min_share for r in self.until.find(Within))
         ):
             aggregation = replace(aggregation, counts_rows=True)
-        # Small tasks bring the first answer sooner, at a price that a thrifty cadence will not pay.
-        is_hurried = self.cadence and self.cadence.effort >= Cadence.effort
-        is_quick = not (is_hurried or self._calls_python)
-        split = self._split(sampled=True, largest_task=BATCH_BYTES * (8 if is_quick else 1))
+        split = self._split(sampled=True, largest_task=self._largest_tally)
         hosted = math.ceil(partitions / self.engine.tracker.pool.reducers)
         memory = settings.budget
         merging = Merging(aggregation, schema is not None, memory.state // hosted, memory.key)
@@ -188,6 +185,14 @@ class Planner:
         )
         steps, shuffle = [*self.stage.before, *last_steps], ByPosition(split.units, partitions)
         return Job(split, steps, partitions, shuffle, Collector, self.output, self.cadence)
+
+    @property
+    def _largest_tally(self) -> int:
+        """Large tasks cost less, and small ones let a run stop sooner or show finer steps."""
+        if self.until or self._calls_python:
+            return BATCH_BYTES
+        share = (self.cadence and self.cadence.share) or 1
+        return max(BATCH_BYTES, min(int(share * self.dataset.size / 2), 8 * BATCH_BYTES))
 
     @property
     def _calls_python(self) -> bool:

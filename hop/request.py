@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 EAGER = Cadence(seconds=0.04, effort=0.25)
 """For a run that wants to stop as soon as it can."""
 WATCHING = Cadence(seconds=0.5, effort=0.05)
-"""For a person's eyes alone. An effort below the usual also gets larger tasks, which cost less."""
+"""For a person's eyes alone."""
 
 
 @dataclass(frozen=True)
