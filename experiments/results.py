@@ -78,6 +78,10 @@ def record(name: str, series: object) -> None:
     _open[-1].series[name] = series
 
 
+def save_text(name: str, text: str) -> None:
+    Path(f"{_open[-1].stem}-{name}").write_text(text)
+
+
 def leave_out(what: str, why: str) -> None:
     if (note := f"{what} is left out: {why}") not in _open[-1].left_out:
         _open[-1].left_out.append(note)

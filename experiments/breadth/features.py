@@ -75,7 +75,7 @@ def _functions(name: str, source: Input, scale: float = 0.2) -> Case:
     return Case([source], commands, scale)
 
 
-def _streaming(source: Input, mapper: str, reducer: str, *options: str, scale: float = 0.2) -> Case:
+def _streaming(source: Input, mapper: str, reducer: str, *options: str, scale: float = 0.1) -> Case:
     """Beside the same programs around GNU sort."""
 
     def commands(out: Path, path: Path) -> dict[str, Command]:
@@ -98,6 +98,7 @@ _ONE_KEY = r"""awk '{ for (i = 1; i <= NF; i++) print "all\t" length($i) }'"""
 _BY_FIRST_WORD = r"""awk '{ print $1 "\t" $0 }'"""
 _ADD = r"""awk -F '\t' '$1 != key { if (NR > 1) print key "\t" n; key = $1; n = 0 } { n += $2 }
     END { if (NR) print key "\t" n }'"""
+_COMBINED = "-inputformat", "CombineTextInputFormat", "-D", "stream.map.input.ignoreKey=true"
 _SCRIPTS = [shlex.join(map(str, program(f"streaming_{each}"))) for each in ("mapper", "reducer")]
 _PLANS = program("hop_plans")[-1]
 _BY_COUNTRY = "SELECT country, count(*) AS n, avg(price) AS price FROM {} GROUP BY country"
@@ -240,12 +241,15 @@ PYTHON = {
 HADOOP = {
     "awk word count": _streaming(inputs.text, _EACH_WORD, _ADD),
     "with a combiner": _streaming(inputs.text, _EACH_WORD, _ADD, "-combiner", _ADD),
-    "Python scripts": _streaming(inputs.text, *_SCRIPTS, scale=0.1),
+    "Python scripts": _streaming(inputs.text, *_SCRIPTS),
     "not Latin": _streaming(inputs.not_latin, _EACH_WORD, _ADD),
     "gzip": _streaming(inputs.text_gzip, _EACH_WORD, _ADD),
-    "small files": _streaming(inputs.text_files, _EACH_WORD, _ADD),
+    "small files": _streaming(inputs.text_files, _EACH_WORD, _ADD, scale=0.04),
+    "small files, combined": _streaming(
+        inputs.text_files, _EACH_WORD, _ADD, *_COMBINED, scale=0.04
+    ),
     "one hot key": _streaming(inputs.text, _ONE_KEY, _ADD),
-    "all keys distinct": _streaming(inputs.distinct_words, _EACH_WORD, _ADD, scale=0.4),
+    "all keys distinct": _streaming(inputs.distinct_words, _EACH_WORD, _ADD, scale=0.2),
     "long lines": _streaming(inputs.long_lines, _BY_FIRST_WORD, "cat"),
 }
 
