@@ -102,7 +102,7 @@ def figure(name: str, rows: int = 1, columns: int = 1, height: float = 2.6) -> I
 
 
 def _draw_ratios(rows: list[Row]) -> None:
-    if not rows:
+    if len(rows) < 3:  # which a table shows as well
         return
     with figure("ratios", height=0.9 + 0.22 * len(rows)) as (axes,):
         ratios = [row.ratio for row in rows]
