@@ -208,6 +208,16 @@ def test_files_are_matched_by_name(save, tmp_path, page_size):
     assert rows == [(1, "x", None), (2, "y", 2.5)]
 
 
+def test_files_that_start_alike_may_go_on_differently(save, tmp_path):
+    for at, rows in enumerate(["1,x\n", "2,y\n", "3,z,\n", "", '4,"p\nq"\n']):
+        save(f"a,b\n{rows}", f"in/{at}.csv")
+    table = hop.read_csv(tmp_path / "in")
+    assert table.run().rows() == [(1, "x"), (2, "y"), (3, "z"), (4, "p\nq")]
+    save("a,b\r5,r\r", "in/5.csv")
+    with pytest.raises(hop.HopError, match=r"5\.csv ends its lines in carriage returns"):
+        table.run()
+
+
 def test_hive_folders_are_columns_and_filters_skip_files(save, tmp_path):
     save("n\n1\n2\n", "in/year=2024/country=PE/a.csv")
     save("n\n4\n", "in/year=2024/country=S%C3%A3o/a.csv")

@@ -126,6 +126,11 @@ class HeaderFinder:
                 f"{file.name} is not UTF-8 text. If it is UTF-16, say so with encoding= "
                 f"(--encoding)"
             )
+        if len(lines) == 1 and "\r" in lines[0].rstrip():
+            raise HopError(
+                f"{file.name} ends its lines in carriage returns, and the first file does not. "
+                "Read it by itself, and join the two with union"
+            )
         return lines, offsets
 
     def _dialect(self, lines: Sequence[str]) -> Dialect:
