@@ -91,8 +91,10 @@ class RayPool(Pool):
         self._setup = Setup(os.getpid(), "", jobtracker, "", self._bytes[0], self._preload, remote)
         self._notify = notify
         self._open_first(min(self.mappers, self._room))
-        for role in [MAPPER] * self.mappers + [REDUCER] * self.reducers:
-            self.replace(role)
+        roles = [MAPPER] * self.mappers + [REDUCER] * self.reducers
+        with self._lock:
+            self._unplaced += map(self._names.like, roles)
+            self._place()
         self._thread.start()
 
     def kill(self, worker: str) -> None:
@@ -143,18 +145,14 @@ class RayPool(Pool):
     def _open_first(self, count: int) -> None:
         """Wait for the slots that have room, so that reducers spread and faults show now."""
         self._ask_for(self.mappers)
-        began, has_said = time.monotonic(), False
-        first_opened = began + _LONGEST_WAIT
-        while (
-            self._calls
-            and len(self._open) < count
-            and (now := time.monotonic()) < first_opened + _GRACE
-        ):
+        began, opened, has_said = time.monotonic(), 0, False
+        deadline = began + _LONGEST_WAIT
+        while self._calls and opened < count and (now := time.monotonic()) < deadline:
             for call in self._answered():
                 self._hear(call)
-            if self._open:
-                first_opened = min(first_opened, now)
-            elif now > began + 2 * _GRACE and not has_said:
+            if len(self._open) > opened:
+                opened, deadline = len(self._open), now + _GRACE
+            elif not (opened or has_said) and now > began + 2 * _GRACE:
                 print("hop: waiting for the Ray cluster to have a free CPU", file=sys.stderr)
                 has_said = True
         if not self._open:
@@ -251,9 +249,14 @@ class RayPool(Pool):
             self._calls[slot.actor.open.remote(self._setup, self._bytes[1], self._versions)] = slot
 
     def _place(self) -> None:
+        slots = self._open if self._unplaced else []
+        free = [slot for slot in slots if not slot.has_mapper]
         for name in list(self._unplaced):
-            slots = [slot for slot in self._open if not (is_mapper(name) and slot.has_mapper)]
-            if slot := min(slots, key=lambda slot: len(slot.workers), default=None):
+            if is_mapper(name):
+                slot = free.pop() if free else None
+            else:
+                slot = min(slots, key=lambda slot: len(slot.workers), default=None)
+            if slot:
                 self._unplaced.remove(name)
                 slot.workers.add(name)
                 slot.actor.start.remote(name)
