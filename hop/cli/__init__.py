@@ -20,6 +20,8 @@ def main() -> None:
         sys.exit(getattr(error, "exit_code", 1))
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
+    finally:
+        gc.freeze()  # or Python would search all that was imported for garbage as it exits
 
 
 def _run() -> None:

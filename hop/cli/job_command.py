@@ -32,6 +32,7 @@ def in_session(function: Callable[..., None]) -> Callable[..., None]:
             from hop.cli.show import Presenter
 
             gc.freeze()
+            gc.set_threshold(50_000)  # more imports are to come
             gc.enable()
             function(Presenter(**output, until=stop_rule(**stopping)), **given)
 
