@@ -121,9 +121,11 @@ def memory(rounds: int) -> None:
 @experiment
 def scaling(rounds: int) -> None:
     """A tenth of the corpus against all of it, in 256MB."""
+    if options.quick:
+        raise LeftOut("it has no answer to check, and `memory` runs its program")
     with data.scratch() as folder:
         out, inputs = folder / "out", {"tenth": data.linux_tenth(), "all": data.linux()}
-        for name, _ in cases(dict.fromkeys(("hot-key", "sort", "words"))):
+        for name, _ in cases(dict.fromkeys(("sort", "words", "hot-key"))):
             commands = {
                 size: program("hop_large", name, warm(path), out, str(BUDGET))
                 for size, path in inputs.items()

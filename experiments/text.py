@@ -27,7 +27,7 @@ from experiments.measure import (
     warm,
 )
 from experiments.results import report
-from experiments.suite import cases, experiment, sized
+from experiments.suite import cases, experiment, options, sized
 
 
 @experiment
@@ -52,8 +52,9 @@ def words(rounds: int) -> None:
     report(f"Exact top 100 words, {corpus.name}", median(runs["HOP"]), "DuckDB", duckdb)
     report("First snapshot with the final top 10", early, "DuckDB", duckdb)
     report("Snapshots every 0.5 s", median(runs["live"]), "HOP without", median(runs["HOP"]))
-    ours, theirs = (peak_bytes(commands[name]) / 1e9 for name in ("live", "DuckDB"))
-    report("Peak memory, all processes", ours, "DuckDB", theirs, "GB")
+    if not options.quick:
+        ours, theirs = (peak_bytes(commands[name]) / 1e9 for name in ("live", "DuckDB"))
+        report("Peak memory, all processes", ours, "DuckDB", theirs, "GB")
 
 
 @experiment

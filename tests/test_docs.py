@@ -22,7 +22,7 @@ import pytest
 import hop
 
 ROOT = Path(__file__).parents[1]
-SECONDS = 0.5
+SECONDS = 0.3
 
 
 def examples(*languages):
