@@ -8,7 +8,7 @@ demo: .venv/with-test
 	$(BIN)/hop words -k 20 --format table "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')/**/*.py"
 
 test: .venv/with-test
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/with-lint
 	$(BIN)/ruff check .

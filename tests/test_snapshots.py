@@ -11,7 +11,7 @@ from reference import count_words, top, word_counts, zipf_text
 import hop
 from hop import screening
 from hop.aggregates.formula import Estimand
-from hop.engine import Answer, Engine
+from hop.engine import Answer, Running
 from hop.estimate.interval import Observed, Sample
 from hop.estimate.moments import Moments
 from hop.estimate.sequence import normal_bound, to_student
@@ -173,15 +173,15 @@ class TestScreenedTopK:
     @pytest.fixture
     def passes(self, monkeypatch):
         """The counters of each job that the run needed."""
-        finished, run = [], Engine.run
+        finished, run = [], Running.updates
 
-        def spy(engine, job):
-            for update in run(engine, job):
+        def spy(running):
+            for update in run(running):
                 if isinstance(update, Answer) and update.cut.final:
                     finished.append(Counter(update.cut.counters))
                 yield update
 
-        monkeypatch.setattr(Engine, "run", spy)
+        monkeypatch.setattr(Running, "updates", spy)
         return finished
 
     def check(self, save, text, k):

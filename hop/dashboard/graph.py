@@ -106,11 +106,9 @@ class Graph:
         """The `final` measures, once there are some, have every round of a loop."""
         for label, node in sorted(self.nodes.items()):
             phases, totals = node.phases(waiting[label]), node.totals
-            size = round(node.size * phases["shuffle"])
+            size = None if node.reads_held else round(node.size * phases["shuffle"])
             done = [measure for measure in final if measure.job == label]
             steps = _steps(done or measures(label, node.before, node.after, size, totals))
-            if node.reads_held:  # whose size was only a guess when this job was planned
-                del steps[0]["bytes"]
             yield {
                 "label": label,
                 "reads": sorted(node.reads),
