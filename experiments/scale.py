@@ -36,7 +36,7 @@ def scale(rounds: int) -> None:
     """A sampled job on 10 TB, with a snapshot every half second."""
     per_message = _socket_seconds()
     report("The JobTracker's socket, for each message", 1e6 * per_message, unit="µs")
-    for workers in sized((1000, 2000, 4000), (40,)):
+    for workers in sized((1000, 4000, 16_000), (40,)):
         (job := Job(workers, sized(INPUT_BYTES, 10**9))).run()
         traffic, work = job.traffic, f"{workers:,} workers, {job.tasks:,} tasks"
         busy = (job.cpu + per_message * traffic["all"]) / job.now
