@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import importlib.util
 import math
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Self, Unpack
 
 from hop.settings import Options, Settings
+from hop.views.extras import check_extra
 from jobtracker.pools import Pool
 from jobtracker.pools.local import LocalPool
 from spill.errors import HopError
@@ -135,8 +135,7 @@ def _pool(settings: Settings) -> Pool:
         from jobtracker.pools.inline import InlinePool
 
         return InlinePool(memory.store)
-    if not importlib.util.find_spec("ray"):
-        raise HopError('cluster="ray" needs Ray: pip install ".[ray]"')
+    check_extra("ray", 'cluster="ray"', "ray")
     from jobtracker.pools.ray import RayPool
 
     return RayPool(settings.workers, _PRELOAD, memory.store, memory.spare, settings.worker_timeout)
