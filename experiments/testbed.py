@@ -143,11 +143,17 @@ class Testbed:
             AWS_SECRET_ACCESS_KEY=secret,
             AWS_ENDPOINT_URL=f"http://{HEAD}:8333",
         )
-        (store := self._folder / "s3").mkdir()
+        Path(store := f"{PRIVATE}/s3").mkdir()
         options = "-s3 -volume.max=100 -master.volumeSizeLimitMB=1000 -master.telemetry=false"
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        # It leaves sockets of fixed names in /tmp, so it gets a /tmp of its own.
+        script = (
+            f"mount -t tmpfs tmpfs /tmp && exec ./weed server -dir={store} -ip={HEAD} {options}"
+        )
         subprocess.Popen(
-            ["weed", "server", f"-dir={store}", f"-ip={HEAD}", *options.split()], **quiet
+            ["unshare", "--mount", "sh", "-c", script],
+            cwd=os.path.dirname(shutil.which("weed")),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
         )
 
     def add_host(self) -> Host:
