@@ -9,11 +9,11 @@ import hop as engine
 from experiments import data, queries
 from experiments.measure import (
     EXAMPLES,
-    WORKERS,
     agree,
     hop,
     if_installed,
     offline,
+    pool,
     program,
     race,
     report_race,
@@ -77,7 +77,7 @@ def loops(rounds: int) -> None:
     length, repeats = sized(100, 4), sized(50, 2)
     tail = pl.select(node=10**7 + pl.int_range(length) + 1, neighbour=10**7 + pl.int_range(length))
     summary = {"components": engine.count_distinct("label"), "total": engine.sum("label")}
-    with engine.Session(workers=WORKERS):
+    with engine.Session(**pool()):
         edges, labels = labelled(tail)
         seconds, _result = timed(labels.iterate(bulk, repeats))
         work = f"A round of two joins and an aggregate, on {length} rows"

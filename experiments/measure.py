@@ -28,8 +28,14 @@ Each is followed by a rest as long as itself, up to this."""
 Command = Sequence[str | Path]
 
 
+def pool() -> dict[str, Any]:
+    """The quick form starts no workers unless it watches them, as that is half of its cost."""
+    return sized({"workers": WORKERS}, {"cluster": "inline"})
+
+
 def hop(*arguments: str | Path) -> Command:
-    return [Path(sys.executable).with_name("hop"), *arguments, "--workers", str(WORKERS)]
+    settings = (f"--{name}={value}" for name, value in pool().items())
+    return [Path(sys.executable).with_name("hop"), *arguments, *settings]
 
 
 def program(name: str, *arguments: str | Path) -> Command:

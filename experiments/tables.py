@@ -14,10 +14,10 @@ from polars.testing import assert_frame_equal
 import hop as engine
 from experiments import data
 from experiments.measure import (
-    WORKERS,
     Run,
     hop,
     median,
+    pool,
     prime,
     program,
     race,
@@ -92,7 +92,7 @@ def early(rounds: int) -> None:
     report("Q1 within 1%, CSV, scale 10", median(runs["HOP"]), peer, median(runs[peer]))
 
     seconds = []
-    with engine.Session(workers=WORKERS):
+    with engine.Session(**pool()):
         for seed in range(sized(11, 1)):
             began = time.perf_counter()
             engine.sql(query).run(engine.within(0.01, min_share=LARGE_SHARE), seed=seed)
@@ -118,7 +118,7 @@ def slow_function(rounds: int) -> None:
         plan = engine.read_csv(rows).map(score).agg(mean=engine.mean("value"))
         for seed in range(rounds):
             log.write_text("")
-            ((mean,),) = plan.run(engine.within(0.02), workers=WORKERS, seed=seed).rows()
+            ((mean,),) = plan.run(engine.within(0.02), seed=seed, **pool()).rows()
             if abs(mean / values.mean() - 1) > 0.02:
                 raise SystemExit(f"slow function: {mean} is not within 2% of {values.mean()}")
             calls.append(log.stat().st_size)

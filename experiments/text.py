@@ -10,7 +10,6 @@ from pathlib import Path
 import hop as engine
 from experiments import data
 from experiments.measure import (
-    WORKERS,
     Run,
     agree,
     digest,
@@ -19,6 +18,7 @@ from experiments.measure import (
     median,
     offline,
     peak_bytes,
+    pool,
     prime,
     program,
     race,
@@ -111,7 +111,7 @@ def small(rounds: int) -> None:
         "map_reduce": text.map_reduce(lambda line: [(len(line), 1)], lambda k, v: [(k, sum(v))]),
         "sort": text.sort(),
     }
-    with engine.Session(workers=WORKERS):
+    with engine.Session(**pool()):
         for name, plan in plans.items():
             seconds = []
             for _ in range(sized(21, 1)):

@@ -12,7 +12,7 @@ import pytest
 from experiments import measure, results, suite
 
 SLOW_PEERS = ["--without", "pyspark", "--without", "bytewax"]
-AT_ONCE = 3
+AT_ONCE = 2
 
 
 def experiments(folder, *arguments):

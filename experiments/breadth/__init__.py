@@ -88,7 +88,9 @@ def _measure(work: str, case: Case, rows: int, rounds: int) -> dict[str, float]:
 def _check_printed(work: str, case: Case, runs: dict[str, Run]) -> None:
     tables = {who: pl.read_csv(io.StringIO(run.output)) for who, run in runs.items()}
     for who, table in tables.items():
-        ours, theirs = (each.sort(pl.all()) for each in (tables["HOP"], table))
+        ours, theirs = (
+            each.cast({pl.Int64: pl.Float64}).sort(pl.all()) for each in (tables["HOP"], table)
+        )
         try:
             assert ours.height, "there are no rows"
             assert_frame_equal(
