@@ -25,7 +25,7 @@ from hop.reducers.states import Merging
 from hop.reducers.totals import ByKey, Estimator, Tally, Totaller
 from hop.sources.dataset import Dataset, Split, glimpse
 from hop.sources.held import Resident
-from hop.sources.layout import BATCH_BYTES, SAMPLED_TASKS, Grain
+from hop.sources.layout import BATCH_BYTES, Grain
 from hop.sources.lines import LINE, LineReader
 from hop.sources.text import TextFiles
 from hop.stages import Stage, schema_after
@@ -191,8 +191,8 @@ class Planner:
         """Large tasks cost less, and small ones let a run stop sooner or show finer steps."""
         if self.until or self._calls_python:
             return BATCH_BYTES
-        steps = max(SAMPLED_TASKS, 1 / (self.cadence.share or 1)) if self.cadence else 1
-        return max(BATCH_BYTES, min(int(self.dataset.size / steps / 2), 8 * BATCH_BYTES))
+        share = (self.cadence and self.cadence.share) or 1
+        return max(BATCH_BYTES, min(int(share * self.dataset.size / 2), 8 * BATCH_BYTES))
 
     @property
     def _calls_python(self) -> bool:
