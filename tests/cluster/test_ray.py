@@ -45,12 +45,16 @@ def halve(rows):
     return rows.group_by(pl.col("count") // 2).agg(n=hop.sum("n"))
 
 
+WIDE = pl.DataFrame({"word": [f"w{n}" for n in range(100_000)], "n": range(100_000)})
 PLANS = {
     "top": lambda text: counts(text).top(10, by="count"),
     "sort": lambda text: hop.read_text(text).sort("line"),
     "classic": lambda text: hop.read_text(text).map_reduce(pairs, add, add).sort("key"),
     "chain": lambda text: counts(text).group_by("count").agg(words=hop.count()),
     "join": lambda text: counts(text).join(counts(text), "word").sort("word"),
+    "large broadcast": lambda text: (
+        hop.read_text(text).words().join(WIDE, "word").agg(n=hop.sum("n"))
+    ),
     "loop": lambda text: counts(text).select("count", n=1).iterate(halve, 3).sort("count"),
 }
 
