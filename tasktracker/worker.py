@@ -144,7 +144,9 @@ class TaskTracker:
                     next_beat = time.monotonic() + HEARTBEAT_SECONDS
 
     def _send(self, packet: Packet) -> None:
-        self._control.send(wire.encode(packet))
+        # A wait for a closed JobTracker would never end. The channel resends what is lost.
+        with contextlib.suppress(zmq.Again):
+            self._control.send(wire.encode(packet), zmq.NOBLOCK)
 
     def _receive(self, packet: Packet) -> None:
         messages, lost = self._channel.receive(packet)
