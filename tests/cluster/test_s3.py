@@ -1,3 +1,4 @@
+import contextlib
 import gzip
 import io
 import json
@@ -181,8 +182,12 @@ def test_a_checkpoint_resumes(s3, bucket):
 def test_a_stream_saves_and_writes_there(bucket, save):
     log, out = save("a\nb\n"), f"{bucket}/out"
     lines = hop.read_stream(log, start="beginning")
-    for more in ("c\n", ""):
-        lines.write(out, "text", until=hop.deadline(1), checkpoint=f"{bucket}/saved")
+    for more, expected in (("c\n", 2), ("", 3)):
+        for _ in range(30):  # on a busy machine, a second can pass before anything is read
+            lines.write(out, "text", until=hop.deadline(1), checkpoint=f"{bucket}/saved")
+            with contextlib.suppress(hop.HopError):  # nothing is there yet
+                if hop.read_text(out).run().table.height >= expected:
+                    break
         with open(log, "a") as file:
             file.write(more)
     assert hop.read_text(out).run().table["line"].to_list() == ["a", "b", "c"]
