@@ -95,8 +95,7 @@ class Destination:
         if not self.overwrite and site_of(self.path).is_taken():
             raise HopError(
                 f"{without_secrets(str(self.path))} already exists. Choose another path, or "
-                f"replace it with "
-                "overwrite=True (--overwrite on the command line)"
+                "replace it with overwrite=True (--overwrite on the command line)"
             )
 
     @contextlib.contextmanager

@@ -18,9 +18,7 @@ def of_workers(pids: Mapping[str, int]) -> dict[str, Vitals]:
     for name, pid in pids.items():
         with contextlib.suppress(psutil.Error):
             process = psutil.Process(pid)
-            with process.oneshot():
-                cpu, memory = sum(process.cpu_times()[:4]), process.memory_info().rss
-            found[name] = {"cpu": cpu + _children_cpu(process), "memory": memory} | host
+            found[name] = {"cpu": _cpu_with_children(process)} | host
     return found
 
 
@@ -38,11 +36,11 @@ def of_host() -> Vitals:
     }
 
 
-def _children_cpu(process: psutil.Process) -> float:
+def _cpu_with_children(process: psutil.Process) -> float:
     """A Hadoop Streaming command works while its worker waits."""
-    seconds = 0.0
+    seconds: float = sum(process.cpu_times()[:4])
     with contextlib.suppress(OSError, psutil.Error):
         pids = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
         for child in map(psutil.Process, map(int, pids)):
-            seconds += sum(child.cpu_times()[:4]) + _children_cpu(child)
+            seconds += _cpu_with_children(child)
     return seconds

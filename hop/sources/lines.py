@@ -11,6 +11,7 @@ from hop.batches import Batch
 from hop.sources.files import printable_name
 from hop.sources.reader import Reader, name_files
 from hop.sources.text_format import BYTES, Page
+from spill.line_runs import count_lines
 from spill.views import from_offsets
 
 LINE = "line"
@@ -75,8 +76,7 @@ class Lines(Batch):
         raise IndexError(row)
 
     def _line_counts(self) -> list[int]:
-        texts = (np.frombuffer(page.text, np.uint8) for page in self._pages)
-        return [int(np.count_nonzero(text == _LINE_FEED)) for text in texts]
+        return [count_lines(page.text) for page in self._pages]
 
 
 def to_frame(text: bytes, dtype: pl.DataType) -> pl.DataFrame:

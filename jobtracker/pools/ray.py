@@ -226,8 +226,9 @@ class RayPool(Pool):
     def _grow(self) -> None:
         if self._grows and len(self._open) > self.mappers:
             self.mappers = len(self._open)
-            self._notify(Resize(self.mappers, min(self.mappers, MOST_REMOTE_REDUCERS)))
-            self.reducers = min(self.mappers, MOST_REMOTE_REDUCERS)
+            reducers = min(self.mappers, MOST_REMOTE_REDUCERS)
+            self._notify(Resize(self.mappers, reducers))
+            self.reducers = reducers
 
     def _review(self, free_cpus: int) -> None:
         with self._lock:
